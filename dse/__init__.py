@@ -1,0 +1,38 @@
+"""From a real workload, the smallest and fastest kernel library for it, with evidence."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `dse --help` and a worker pay only for what they touch.
+_HOMES = {
+    "DseError": "dse.space.errors",
+    "InOut": "dse.space.arguments",
+    "Out": "dse.space.arguments",
+    "Random": "dse.space.arguments",
+    "Size": "dse.space.fields",
+    "Space": "dse.space.space",
+    "Trait": "dse.space.fields",
+    "Recorded": "dse.backends.recorded",
+}
+
+if TYPE_CHECKING:
+    from dse.backends.recorded import Recorded as Recorded
+    from dse.space.arguments import InOut as InOut
+    from dse.space.arguments import Out as Out
+    from dse.space.arguments import Random as Random
+    from dse.space.errors import DseError as DseError
+    from dse.space.fields import Size as Size
+    from dse.space.fields import Trait as Trait
+    from dse.space.space import Space as Space
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dse' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

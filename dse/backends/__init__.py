@@ -1,0 +1,1 @@
+"""A backend describes its device, builds a kernel into a file, and opens it to check and time."""

@@ -1,0 +1,120 @@
+"""What every backend offers. It has no memory API, so a table or a command fits as well as a GPU."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from dse.space.records import OK, Build, Kernel, Problem, Value
+from dse.space.space import KernelSource, Space
+
+Cache = Literal["cold", "warm"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's choices that change what a backend builds or measures."""
+
+    threads: int = 1
+    cache: Cache | None = None  # None leaves it to the backend
+    arch: str | None = None  # None is the device's own
+    build_timeout_s: float = 60.0
+
+
+@dataclass(frozen=True)
+class Device:
+    """`features` are what a library must find at run time; `facts` are what expressions may name."""
+
+    kind: Literal["cpu", "gpu", "recorded"]
+    name: str
+    arch: str = ""
+    features: tuple[str, ...] = ()
+    facts: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def scope(self) -> dict[str, Value]:
+        return {f"device.{name}": value for name, value in self.facts.items()}
+
+
+@dataclass(frozen=True)
+class Check:
+    """The outcome of one judged run. Only a thorough check fills in the error and the correlation."""
+
+    status: str = OK
+    message: str = ""
+    elapsed_ms: float = 0.0
+    error: float | None = None
+    correlation: float | None = None
+    tolerance: float | None = None
+
+
+class Candidate(Protocol):
+    """A build, or the baseline, with one problem's arguments."""
+
+    def check(self, thorough: bool = False) -> Check:
+        """Runs once on restored inputs and poisoned outputs, and judges all that it touched."""
+
+    def sample(self, count: int) -> list[float]:
+        """Times of one call, in milliseconds."""
+
+
+class Bench(Protocol):
+    """Opens builds on the device. Unless nothing is really run, it lives in a worker process."""
+
+    def prepare(self, problem: Problem, seed: int) -> None:
+        """Makes the arguments and the reference result that the next candidates get."""
+
+    def open(self, kernel: Kernel, build: Build) -> Candidate: ...
+
+    def open_baseline(self) -> Candidate: ...
+
+    def describe_baseline(self) -> dict[str, str]:
+        """The libraries behind the baseline; a "warning" entry says that it is handicapped."""
+
+
+class Backend(ABC):
+    """One space on one device."""
+
+    name: str
+    cache: Cache | None = None
+    builds_overlap_timing = False
+    lock_name: str | None = None  # the hardware that it occupies on this host
+
+    def __init__(self, space: Space, settings: Settings) -> None:
+        self.space = space
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def device(self) -> Device: ...
+
+    @abstractmethod
+    def sources(self) -> dict[str, Path]:
+        """The files that a build reads, by their names relative to the space."""
+
+    def toolchain(self) -> dict[str, str]:
+        """The compiler, the flags and whatever else makes a time what it is."""
+        return {}
+
+    def worker_environment(self) -> dict[str, str]:
+        return {}
+
+    @abstractmethod
+    def build(self, kernel: Kernel) -> Build:
+        """Compiles a kernel, or finds it in the cache. Called from several threads at once."""
+
+    @abstractmethod
+    def bench(self) -> Bench: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Ends whatever is still compiling."""
+
+
+class BackendSource(KernelSource, ABC):
+    @abstractmethod
+    def backend(self, space: Space, settings: Settings) -> Backend: ...
+
+
+def open_backend(space: Space, settings: Settings) -> Backend:
+    assert isinstance(space.kernel, BackendSource)
+    return space.kernel.backend(space, settings)

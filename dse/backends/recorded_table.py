@@ -1,0 +1,118 @@
+"""The recorded table: trials as CSV."""
+
+import csv
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TextIO
+
+from dse.space.errors import InputError
+from dse.space.records import OK, WRONG, Point, Trial, parse_value
+from dse.space.tables import Table, find_table, read_text
+
+PROBLEM_PREFIX = "problem."
+RESERVED = ("space", "device")
+FAILED = "failed"  # the status of a row with no time and no status of its own
+
+
+@dataclass(frozen=True)
+class RecordedTable:
+    """`trials` has the rows' values as they were typed; `origins` has each row's space and device."""
+
+    fields: list[str]
+    params: list[str]
+    trials: list[Trial]
+    origins: list[tuple[str, str]]
+
+
+def read_table(path: Path, bare_fields: Collection[str] = ()) -> RecordedTable:
+    """`bare_fields` are problem fields whose columns may lack the `problem.` prefix."""
+    table = find_table(path, read_text(path, "recorded table"), lambda names: "time_ms" in names)
+    if table is None:
+        raise InputError(f"{path} is not a recorded table: no header with a time_ms column was found")
+    lowered = [name.lower() for name in table.header]
+    bare = {name.lower(): name for name in bare_fields}
+    fields, params = {}, {}
+    for place, name in enumerate(table.header[: lowered.index("time_ms")]):
+        if lowered[place].startswith(PROBLEM_PREFIX):
+            name = name[len(PROBLEM_PREFIX) :]
+            fields[bare.get(name.lower(), name)] = place
+        elif lowered[place] in bare and PROBLEM_PREFIX + lowered[place] not in lowered:
+            fields[bare[lowered[place]]] = place
+        elif lowered[place] not in (*RESERVED, "status"):
+            params[name] = place
+    trials, origins = _read_rows(path, table, fields, params)
+    if not trials:
+        raise InputError(f"{path} has a header but no rows")
+    return RecordedTable(list(fields), list(params), trials, origins)
+
+
+def _read_rows(
+    path: Path, table: Table, fields: dict[str, int], params: dict[str, int]
+) -> tuple[list[Trial], list[tuple[str, str]]]:
+    places = {name.lower(): place for place, name in enumerate(table.header)}
+    time_place, status_place = places["time_ms"], places.get("status")
+    extras = {name: place for name, place in places.items() if place > time_place and place != status_place}
+    needed = [*fields.values(), *params.values()]
+
+    @cache
+    def parse(cell: str) -> bool | int | float | str:
+        number = parse_value(cell.replace(",", ".")) if table.separator == ";" else None  # a decimal comma
+        return number if isinstance(number, float) else parse_value(cell)
+
+    @cache
+    def point(names: tuple[str, ...], cells: tuple[str, ...]) -> Point:
+        return Point(zip(names, map(parse, cells), strict=True))
+
+    trials, origins = [], []
+    field_names, param_names = tuple(fields), tuple(params)
+    for line, cells in table.rows:
+        values = tuple([cells[place] for place in needed])
+        if "" in values:
+            raise InputError(f"{path}, line {line}: {table.header[needed[values.index('')]]} is empty")
+        status = cells[status_place].lower() if status_place is not None else ""
+        cell = cells[time_place]
+        time_ms, message = parse(cell), ""
+        if (
+            status in (OK, "")
+            and isinstance(time_ms, str)
+            and cell.lower().lstrip("+-") not in ("", "nan", "inf")
+        ):
+            raise InputError(f'{path}, line {line}: time_ms is "{cell}", which is not a number')
+        if status in (OK, "") and (isinstance(time_ms, str) or not 0 < time_ms < math.inf):
+            status, message = WRONG if cell else FAILED, f"its time is {cell or 'missing'}"
+        numbers = {name: v for name, place in extras.items() if not isinstance(v := parse(cells[place]), str)}
+        trials.append(
+            Trial(
+                point(field_names, values[: len(fields)]),
+                point(param_names, values[len(fields) :]),
+                status or OK,
+                float(time_ms) if status in (OK, "") else None,
+                samples=int(numbers.pop("samples", 1)),
+                compile_ms=numbers.pop("compile_ms", 0.0),
+                resources=numbers,
+                message=message,
+            )
+        )
+        space, device = (cells[places[name]] if name in places else "" for name in RESERVED)
+        origins.append((space, device))
+    return trials, origins
+
+
+def write_table(file: TextIO, rows: Iterable[tuple[str, str, Trial]]) -> None:
+    """Writes (space, device, trial) rows in the form that `read_table` reads."""
+    rows = list(rows)
+    fields = list(dict.fromkeys(name for *_, trial in rows for name in trial.problem))
+    params = list(dict.fromkeys(name for *_, trial in rows for name in trial.config))
+    extras = list(dict.fromkeys(name for *_, trial in rows for name in trial.resources))
+    writer = csv.writer(file, lineterminator="\n")
+    measured = ["time_ms", "status", "samples", "compile_ms", *extras]
+    writer.writerow([*RESERVED, *(PROBLEM_PREFIX + name for name in fields), *params, *measured])
+    for space, device, trial in rows:
+        writer.writerow(
+            [space, device, *map(trial.problem.get, fields), *map(trial.config.get, params)]
+            + [trial.time_ms, trial.status, trial.samples, round(trial.compile_ms, 1)]
+            + [trial.resources.get(name) for name in extras]
+        )

@@ -1,0 +1,1 @@
+"""Turns builds into trials and races."""

@@ -1,0 +1,1 @@
+"""The chosen kernels, the rule that picks one, and the measurements behind both."""

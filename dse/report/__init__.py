@@ -1,0 +1,1 @@
+"""Shows trials and receipts to people. It never measures."""

@@ -1,0 +1,1 @@
+"""Spaces, configs, problems, expressions, trial records and errors."""

@@ -1,0 +1,69 @@
+"""Finds and runs space files. A bundled space is loaded by path, exactly as a user's is."""
+
+import sys
+import traceback
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from itertools import count
+from pathlib import Path
+
+from dse.space.errors import DseError, InputError
+from dse.space.space import Space
+
+_loads = count()
+
+
+def bundled_folder(kind: str) -> Path:
+    """`spaces` or `studies`: inside the package when installed, beside it in a checkout."""
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "_bundled" / kind
+    return installed if installed.is_dir() else package.parent / kind
+
+
+def bundled_spaces() -> dict[str, Path]:
+    files = sorted(bundled_folder("spaces").glob("*/[!_]*.py"))
+    return {f"{path.parent.name}/{path.stem}": path for path in files}
+
+
+def load_space_file(path: Path) -> Space:
+    """Runs a space file, which may import the files beside it, and returns its `space`."""
+    path = path.resolve()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the space file {path}: {error.strerror}") from None
+    package = module_from_spec(ModuleSpec(f"_dse_space_{next(_loads)}", None, is_package=True))
+    package.__path__.append(str(path.parent))
+    package.__file__ = str(path)
+    before = set(sys.modules)
+    sys.modules[package.__name__] = package
+    sys.path.append(str(path.parent))
+    try:
+        exec(compile(source, str(path), "exec", dont_inherit=True), vars(package))
+    except (Exception, SystemExit) as error:
+        raise InputError(describe_failure(error, path)) from error
+    finally:
+        sys.path.pop()
+        _forget_neighbours(set(sys.modules) - before, path.parent)
+    space = getattr(package, "space", None)
+    if not isinstance(space, Space):
+        raise InputError(f"{path} defines no space; it needs a line `space = dse.Space(...)`")
+    space.path, space.bundled = path, path in bundled_spaces().values()
+    return space
+
+
+def describe_failure(error: BaseException, path: Path | None) -> str:
+    """An exception from a space's own code as one message, with the place in the user's file."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if path and Path(frame.filename).parent == path.parent]
+    if isinstance(error, DseError):
+        return f"{path}: {error}" if path else str(error)
+    place = f"{own[-1].filename}, line {own[-1].lineno}" if own else str(path or "the space")
+    return f"{place}: {type(error).__name__}: {error}"
+
+
+def _forget_neighbours(names: set[str], folder: Path) -> None:
+    """Two spaces may each have a `helper.py`, and either may be edited between loads."""
+    for name in names:
+        if "." not in name and getattr(sys.modules[name], "__file__", None) == str(folder / f"{name}.py"):
+            del sys.modules[name]

@@ -1,0 +1,1 @@
+"""The one loop. It emits events and never prints."""

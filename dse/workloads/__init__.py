@@ -1,0 +1,1 @@
+"""Reads problems and their weights from the files that people have."""

@@ -1,0 +1,15 @@
+"""The searches that `--sampler` names."""
+
+from dse.search.base import Search, Task
+from dse.space.errors import InputError, suggestion
+
+SAMPLERS = ("model", "exhaustive", "random", "tpe")  # the first is the default
+
+
+def make_search(name: str, task: Task) -> Search:
+    """Imports only the search that is asked for."""
+    if name not in SAMPLERS:
+        raise InputError(f'unknown sampler "{name}"; {suggestion(name, SAMPLERS)}')
+    from dse.search.sweep import Sweep
+
+    return Sweep(task, shuffled=name != "exhaustive")

@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import math
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from pathlib import Path
 
 from dse.space import limits
 from dse.space.errors import InputError
+from dse.space.records import parse_value
 
 TITLE_LINES = 20  # how far down the header may be
 
@@ -78,3 +81,26 @@ def _rows(
         cells = cells[:width] + [""] * (width - len(cells))
         if cells != header:  # files that were joined repeat it
             yield number, cells if all_named else [c for c, name in zip(cells, header, strict=True) if name]
+
+
+def parse_number(text: str, separator: str, *, whole: bool = False) -> float:
+    """A number as spreadsheets write it: 1024.0, 1,024, 1 024, 0,5 or 25%. The ValueError gives the cause.
+
+    Files with semicolons come from both conventions, so there only an unmistakable mark is taken.
+    """
+    digits = re.sub(r"(?<=[0-9])[\s_'’](?=[0-9]{3}(?![0-9]))", "", text)
+    if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", digits):
+        if "," in digits and (separator != ";" or (whole and not digits.endswith("000"))):
+            return int(digits.replace(",", ""))
+        if whole or separator == ";":
+            raise ValueError("has a mark that may be for thousands or for decimals; write it without one")
+    elif re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?", digits):
+        digits = digits.replace(",", "")
+    elif re.fullmatch(r"[1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]*)?", digits):
+        digits = digits.replace(".", "")
+    number = parse_value(digits.replace(",", ".").removesuffix("%"))
+    if isinstance(number, str | bool) or not math.isfinite(number):
+        raise ValueError("is not a number")
+    if whole and (digits.endswith("%") or number != int(number)):
+        raise ValueError("is not a whole number")
+    return int(number) if whole else number / 100 if digits.endswith("%") else number

@@ -1,0 +1,140 @@
+"""Turns a workload into the problems of one space, and says what did not fit."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from dse.space.errors import InputError
+from dse.space.fields import Field, match_value
+from dse.space.records import Point, Problem, Value
+from dse.space.space import Space
+from dse.workloads.families import FAMILIES, GEMM, Family
+from dse.workloads.workload import Entry, Workload, counted
+
+EXAMPLES_SHOWN = 3
+
+
+class _Unfit(Exception):
+    """The space cannot express a problem. `setting` is the override under which it could."""
+
+    def __init__(self, cause: str, setting: str = "") -> None:
+        self.cause = cause
+        self.setting = setting
+
+
+def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[str]]:
+    """The space's problems with their weights, and notes that add to the workload's own."""
+    weights: dict[Problem, float] = {}
+    skipped: dict[str, list[Entry]] = defaultdict(list)
+    simplified: dict[str, list[Entry]] = defaultdict(list)
+    settings: dict[str, None] = {}
+    for entry in workload.entries:
+        try:
+            values, changes = _fit(entry, space)
+        except _Unfit as unfit:
+            skipped[unfit.cause].append(entry)
+            settings[unfit.setting] = None
+            continue
+        try:
+            problem = space.problem(values)
+        except InputError as error:
+            raise InputError(f"{workload.source}: {error}") from None
+        weights[problem] = weights.get(problem, 0) + entry.weight
+        for change in changes:
+            simplified[change].append(entry)
+    notes = [
+        f"Skipped {_amount(group, workload)}: {cause}{_examples(group, space)}."
+        for cause, group in skipped.items()
+    ]
+    if not weights:
+        advice = [f"Try {setting}." for setting in settings if setting][:1]
+        raise InputError(" ".join([f"{workload.source} has no problem for {space.name}.", *notes, *advice]))
+    notes += [f"Simplified {_amount(group, workload)}: {change}." for change, group in simplified.items()]
+    return weights, notes
+
+
+def _amount(entries: list[Entry], workload: Workload) -> str:
+    problems = counted(len(entries), f"{entries[0].family} problem" if entries[0].family else "problem")
+    calls = counted(sum(entry.weight for entry in entries), "call")
+    return f"{problems} ({calls})" if workload.weighted else problems
+
+
+def _examples(entries: list[Entry], space: Space) -> str:
+    if entries[0].family != GEMM.name or space.family not in (None, GEMM.name):
+        return ""
+    shown = [
+        str(Point({n: v for n, v in e.problem.items() if n in GEMM.sizes})) for e in entries[:EXAMPLES_SHOWN]
+    ]
+    return f" ({'; '.join(shown)}{'; ...' * (len(entries) > EXAMPLES_SHOWN)})"
+
+
+def _fit(entry: Entry, space: Space) -> tuple[dict[str, Value], list[str]]:
+    """An entry's values under the space's names, and what was dropped on the way."""
+    if entry.family and space.family and entry.family != space.family:
+        raise _Unfit(f"{space.name} is for {space.family}")
+    family = FAMILIES.get(entry.family or space.family)
+    fields = {field.name.lower(): field for field in space.fields}
+    given = {name.lower(): value for name, value in entry.problem.items()}
+    if family is GEMM and "layout" in fields:
+        given = _with_row_major_output(given, fields["layout"])
+    full = family.spelled_out(given) if family else given
+    if missing := [
+        field.name for name, field in fields.items() if name not in full and field.default is None
+    ]:
+        raise _Unfit(
+            f"{space.name} needs the size {', '.join(missing)}, which is missing; add it as a column"
+        )
+    values, unfits = {}, []
+    for name, field in fields.items():
+        if name in full and (name in given or not field.follows):
+            values[field.name] = _value(field, full[name], family)
+            if values[field.name] is None:
+                unfits.append(_unsupported(field, full[name], space))
+    unfits += _inexpressible(given, fields, family, space) if family else []
+    if unfits:
+        raise _Unfit(unfits[0].cause, " ".join(unfit.setting for unfit in unfits if unfit.setting))
+    dropped = [n for n in given if n not in fields and not (family and given[n] == family.implied(n, given))]
+    changes = [f"the bias was dropped, since {space.name} has none"] if "bias" in dropped else []
+    if ignored := [name for name in dropped if name != "bias"]:
+        changes.append(f"ignored {', '.join(ignored)}, which {space.name} does not have")
+    return {name: value for name, value in values.items() if value is not None}, changes
+
+
+def _with_row_major_output(given: dict[str, Value], layout: Field) -> dict[str, Value]:
+    """A product with a column-major C is the transposed product with a row-major one."""
+    order = str(given.get("layout"))
+    if order not in GEMM.traits["layout"] or order[2] == "r" or order in (layout.values or ()):
+        return given
+    flipped = order.translate(str.maketrans("rc", "cr"))
+    return given | {"m": given["n"], "n": given["m"], "layout": flipped[1] + flipped[0] + "r"}
+
+
+def _value(field: Field, value: Value, family: Family | None) -> Value | None:
+    """The space's own word for a trait's value: it may call fp32 `float32`."""
+    if field.values is None:
+        return value
+    choice, name = match_value(value, field.values), field.name.lower()
+    speller = family or GEMM
+    if choice is None and name in speller.traits and (meant := speller.trait_value(name, value)) is not None:
+        return next((word for word in field.values if speller.trait_value(name, word) == meant), None)
+    return choice
+
+
+def _unsupported(field: Field, value: Value, space: Space) -> _Unfit:
+    offered = ", ".join(map(str, field.values or ()))
+    return _Unfit(
+        f"{space.name} has no {field.name}={value}, only {offered}", f"--set {field.name}={field.default}"
+    )
+
+
+def _inexpressible(
+    given: Mapping[str, Value], fields: Mapping[str, Field], family: Family, space: Space
+) -> list[_Unfit]:
+    """Fields that the space lacks and that change the operation, as a batch does and a bias hardly does."""
+    unfits = []
+    for name, value in given.items():
+        implied = family.implied(name, given)
+        leader_is_ignored = name in family.follows and family.follows[name] not in fields
+        if name not in fields and name != "bias" and implied not in (None, value) and not leader_is_ignored:
+            cause = f"{name}={value}" if name in family.traits else f"size {name}"
+            unfits.append(_Unfit(f"{space.name} has no {cause}", f"--set {name}={implied}"))
+    return unfits

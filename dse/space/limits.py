@@ -14,6 +14,10 @@ PROBLEMS = 100_000
 STUDY_FILE_BYTES = 16 * 2**20
 RECEIPT_BYTES = 256 * 2**20
 TABLE_BYTES = 2**30  # once unpacked
+WORKLOAD_TEXT_BYTES = 256 * 2**20  # a shape table or log, once unpacked
+WORKLOAD_LINES = 1_000_000
+TRACE_BYTES = 16 * 2**30  # once unpacked
+TRACE_EVENT_BYTES = 64 * 2**20
 
 
 def read_limited(path: Path, limit_bytes: int, kind: str) -> bytes:

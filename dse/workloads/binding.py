@@ -37,7 +37,7 @@ def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[s
         try:
             problem = space.problem(values)
         except InputError as error:
-            raise InputError(f"{workload.source}: {error}") from None
+            raise InputError(f"{entry.origin or workload.source}: {error}") from None
         weights[problem] = weights.get(problem, 0) + entry.weight
         for change in changes:
             simplified[change].append(entry)
@@ -80,9 +80,10 @@ def _fit(entry: Entry, space: Space) -> tuple[dict[str, Value], list[str]]:
     if missing := [
         field.name for name, field in fields.items() if name not in full and field.default is None
     ]:
-        raise _Unfit(
-            f"{space.name} needs the size {', '.join(missing)}, which is missing; add it as a column"
-        )
+        cause = f"the size {', '.join(missing)} is missing"
+        if entry.origin:
+            raise InputError(f"{entry.origin}: {cause}; {space.name} needs a column and a value for it")
+        raise _Unfit(f"{cause}, which {space.name} needs")
     values, unfits = {}, []
     for name, field in fields.items():
         if name in full and (name in given or not field.follows):
@@ -102,7 +103,8 @@ def _fit(entry: Entry, space: Space) -> tuple[dict[str, Value], list[str]]:
 def _with_row_major_output(given: dict[str, Value], layout: Field) -> dict[str, Value]:
     """A product with a column-major C is the transposed product with a row-major one."""
     order = str(given.get("layout"))
-    if order not in GEMM.traits["layout"] or order[2] == "r" or order in (layout.values or ()):
+    is_flipped = order in GEMM.traits["layout"] and order[2] == "c" and {"m", "n"} <= given.keys()
+    if not is_flipped or order in (layout.values or ()):
         return given
     flipped = order.translate(str.maketrans("rc", "cr"))
     return given | {"m": given["n"], "n": given["m"], "layout": flipped[1] + flipped[0] + "r"}

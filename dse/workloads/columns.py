@@ -4,13 +4,14 @@ import re
 from collections.abc import Collection, Iterable
 
 from dse.workloads.families import ATTENTION, AXES, CONV, FAMILIES, GEMM, Family
+from dse.workloads.tally import SCALES_DROPPED
 
 WEIGHT = "weight"
 FAMILY = "family"
 TRANSPOSES = ("a_t", "b_t")
 LEADING_DIMENSIONS = ("lda", "ldb", "ldc")
 AITER = {
-    "scaleab": "the scales of A and B were dropped",
+    "scaleab": SCALES_DROPPED,
     "bpreshuffle": "shuffled weights were read as plain",
 }
 

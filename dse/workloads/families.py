@@ -131,6 +131,11 @@ def blas_product(m: int, n: int, k: int, a_transposed: bool, b_transposed: bool)
     return {"m": n, "n": m, "k": k, "layout": "rc"[b_transposed] + "rc"[a_transposed] + "r"}
 
 
+def blas_leading_dimensions(m: int, n: int, k: int, a_transposed: bool, b_transposed: bool) -> list[int]:
+    """Those of A, B and C in a column-major call with no padding."""
+    return [k if a_transposed else m, n if b_transposed else k, m]
+
+
 def output_extent(sizes: Mapping[str, int], axis: str) -> int:
     """A convolution's output size along one axis."""
     reach = sizes[f"dilation_{axis}"] * (sizes[f"filter_{axis}"] - 1) + 1
@@ -147,6 +152,8 @@ def flaw(family: Family, problem: Mapping[str, Value]) -> str | None:
     sizes = _sizes(family, problem)
     if any(size <= 0 for name, size in sizes.items() if not name.startswith("padding")):
         return "a size is 0"
+    if min(sizes.values()) < 0:
+        return "the padding is negative"
     if family is CONV and any(sizes[side] % sizes["groups"] for side in ("in_channels", "out_channels")):
         return "the groups do not divide the channels"
     if family is CONV and any(output_extent(sizes, axis) <= 0 for axis in AXES):

@@ -1,6 +1,7 @@
 """Reads shape tables: a column for each problem field, and perhaps one of weights."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from dse.space import limits
@@ -9,20 +10,23 @@ from dse.space.records import Value, parse_value
 from dse.space.tables import Table, find_table, parse_number
 from dse.workloads import columns
 from dse.workloads.columns import AITER, FAMILY, LEADING_DIMENSIONS, TRANSPOSES, WEIGHT, folded
-from dse.workloads.families import FAMILIES, GEMM, Family, blas_product
+from dse.workloads.families import FAMILIES, GEMM, Family, blas_leading_dimensions, blas_product
 from dse.workloads.tally import PADDING_DROPPED, Tally
 from dse.workloads.workload import Workload
 
 
-def read_shape_table(path: Path, text: str, fields: Collection[str]) -> Workload | None:
-    """None if no line is the header of one."""
+def has_header(path: Path, text: str, fields: Collection[str]) -> bool:
+    return _find(path, text, fields) is not None
+
+
+def read_shape_table(path: Path, text: str, fields: Collection[str]) -> Workload:
     table = _find(path, text, fields)
     if table is None:
-        return None
+        raise InputError(f"{path} has no header that names the sizes")
     reader = _RowReader(path, table, fields)
     for line, cells in table.rows:
         try:
-            reader.read(cells)
+            reader.read(line, cells)
         except InputError:
             raise
         except ValueError as error:
@@ -54,7 +58,7 @@ def _table_family(path: Path, header: list[str], fields: Collection[str]) -> Fam
     if family and not missing:
         wanted = {folded(name) for name in fields}
         is_for_family = all(folded(name) in wanted for name in family.required)
-        foreign = any(name.lower() not in family.fields for name in own)
+        foreign = FAMILY not in present and any(name.lower() not in family.fields for name in own)
         return None if foreign and (is_for_family or len(own) == len(fields)) else family
     if own:
         return None
@@ -88,7 +92,7 @@ class _RowReader:
                     found[name] = index
         return self.used[key]
 
-    def read(self, cells: list[str]) -> None:
+    def read(self, line: int, cells: list[str]) -> None:
         family = self.family
         if (index := self.positions(family).get(FAMILY)) is not None and family:
             family = FAMILIES.get(cells[index].lower(), family)
@@ -102,7 +106,8 @@ class _RowReader:
         if family:
             self.tally.add(family, self.family_values(family, row), weight)
         else:
-            self.tally.add(None, {name: self.own_value(name, cell) for name, cell in row.items()}, weight)
+            values = {name: self.own_value(name, cell) for name, cell in row.items()}
+            self.tally.add(None, values, weight, origin=f"{self.tally.path}, line {line}")
 
     def number(self, name: str, cell: str, *, whole: bool) -> float:
         try:
@@ -116,11 +121,11 @@ class _RowReader:
     def own_value(self, name: str, cell: str) -> Value:
         """Only the space knows which fields are sizes, so a cell stays a word unless it is a number."""
         value = parse_value(cell)
-        if isinstance(value, str) and cell[0].isdigit():
-            try:
+        if isinstance(value, float) and value.is_integer() and 0 <= value <= limits.SIZE:
+            return self.number(name, cell, whole=True)  # which refuses 1.000
+        if isinstance(value, str):
+            with suppress(ValueError):
                 return parse_number(cell, self.separator, whole=True)
-            except ValueError:
-                return value
         return value
 
     def family_values(self, family: Family, row: Mapping[str, str]) -> dict[str, Value]:
@@ -149,12 +154,12 @@ class _RowReader:
                 raise ValueError("both a layout and BLAS transposes are given; keep one")
             a_t, b_t = (_flag(name, row.get(name, "" if name in present else "n")) for name in TRANSPOSES)
             values |= blas_product(m, n, k, a_t, b_t)
-            packed = (k if a_t else m, n if b_t else k, m)
+            packed = blas_leading_dimensions(m, n, k, a_t, b_t)
         else:
             if any(name in present for name in AITER):
                 values.setdefault("layout", "rcr")  # AITER multiplies by weights stored as [N, K]
             orders = zip(str(values.get("layout", "rrr")), ((m, k), (k, n), (m, n)), strict=False)
-            packed = tuple(shape[order == "r"] for order, shape in orders)  # type: ignore[assignment]
+            packed = [shape[order == "r"] for order, shape in orders]
         strides = zip(LEADING_DIMENSIONS, packed, strict=False)
         if any(name in row and self.number(name, row[name], whole=True) > size for name, size in strides):
             self.tally.simplify(PADDING_DROPPED)

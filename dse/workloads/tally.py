@@ -11,6 +11,9 @@ from dse.workloads.families import Family, flaw
 from dse.workloads.workload import Entry, Workload, counted
 
 PADDING_DROPPED = "padded leading dimensions or batch strides were dropped"
+SCALES_DROPPED = "the scales of A and B were dropped"
+SUM_DROPPED = "the matrix that is added to the product was dropped"
+ACTIVATION_DROPPED = "the fused activation was dropped"
 NOTES_SHOWN = 40
 
 
@@ -21,20 +24,29 @@ class Tally:
         self.path = path
         self.unit = unit
         self.remarks: list[str] = []
+        self.additions = 0
         self._weights: dict[tuple[str | None, Point], float] = {}
+        self._origins: dict[tuple[str | None, Point], str] = {}
         self._changes: Counter[tuple[str, str]] = Counter()
 
     def error(self, line: int, cause: object) -> InputError:
         return InputError(f"{self.path}, line {line}: {cause}")
 
     def add(
-        self, family: Family | None, values: Mapping[str, Value], weight: float = 1, units: int = 1
+        self,
+        family: Family | None,
+        values: Mapping[str, Value],
+        weight: float = 1,
+        units: int = 1,
+        origin: str = "",
     ) -> None:
         if cause := "the weight is 0" if weight == 0 else family and flaw(family, values):
             self.skip(cause, units)
             return
         key = (family.name, family.problem(values)) if family else (None, Point(values))
         self._weights[key] = self._weights.get(key, 0) + weight
+        self._origins.setdefault(key, origin)
+        self.additions += 1
         if len(self._weights) > limits.PROBLEMS:
             raise InputError(
                 f"{self.path}: a workload may have at most {limits.PROBLEMS:,} distinct problems"
@@ -53,5 +65,5 @@ class Tally:
             notes[NOTES_SHOWN:] = [f"Skipped or simplified {counted(rest, self.unit)} for further reasons."]
         if not self._weights:
             raise InputError(" ".join([f"{self.path} holds no problem that dse can read.", *notes]))
-        entries = [Entry(family, problem, weight) for (family, problem), weight in self._weights.items()]
+        entries = [Entry(*key, weight, self._origins[key]) for key, weight in self._weights.items()]
         return Workload(entries, weighted, self.remarks + notes, self.path.name)

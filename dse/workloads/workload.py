@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dse.space import limits
 from dse.space.errors import InputError, suggestion
@@ -19,6 +19,7 @@ class Entry:
     family: str | None
     problem: Point
     weight: float
+    origin: str = field(default="", compare=False)  # its file and line, where only a space can check it
 
     @property
     def work(self) -> float:
@@ -42,11 +43,13 @@ def counted(number: float, noun: str) -> str:
 
 def summed(entries: Iterable[Entry]) -> list[Entry]:
     """Equal problems as one entry, in the order of their first appearance."""
-    weights: dict[tuple[str | None, Point], float] = {}
+    merged: dict[tuple[str | None, Point], Entry] = {}
     for entry in entries:
         key = entry.family, entry.problem
-        weights[key] = weights.get(key, 0) + entry.weight
-    return [Entry(family, problem, weight) for (family, problem), weight in weights.items()]
+        merged[key] = (
+            replace(merged[key], weight=merged[key].weight + entry.weight) if key in merged else entry
+        )
+    return list(merged.values())
 
 
 def adjust(
@@ -145,7 +148,7 @@ def _overridden(entries: list[Entry], changes: Mapping[str, Value], notes: list[
                         values.pop(follower, None)
         if family and (cause := flaw(family, values)):
             raise InputError(f'--set {Point(changes)}: in the problem "{Point(values)}", {cause}')
-        result.append(Entry(entry.family, family.problem(values) if family else Point(values), entry.weight))
+        result.append(replace(entry, problem=family.problem(values) if family else Point(values)))
     notes += [f"Set {name}={changes[name]} in {counted(n, 'problem')}." for name, n in changed.items() if n]
     return summed(result)
 

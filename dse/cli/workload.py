@@ -59,6 +59,7 @@ def workload(
     elif csv:
         print(workload_csv(result), end="")
     else:
-        Console().print(workload_tables(result))
+        console = Console()
+        console.print(workload_tables(result, console.width))
     for note in result.notes:
         Console(stderr=True).print(Text(note, "yellow"), soft_wrap=True)

@@ -57,35 +57,57 @@ def workload_csv(workload: Workload) -> str:
     return output.getvalue()
 
 
-def workload_tables(workload: Workload) -> RenderableType:
-    """A table for each family, heaviest first."""
+def workload_tables(workload: Workload, width: int) -> RenderableType:
+    """A table for each family, heaviest first. One that is too wide is split by its traits."""
     total = sum(entry.work for entry in workload.entries)
     parts: list[RenderableType] = []
-    for entries in _by_family(sorted(workload.entries, key=lambda entry: -entry.work)).values():
-        parts += [Text(), *_family_table(entries, total, workload.weighted)]
+    for name, entries in _by_family(sorted(workload.entries, key=lambda entry: -entry.work)).items():
+        groups, family = [entries[:ROWS_SHOWN]], FAMILIES.get(name)
+        if family and _width(_columns(groups[0], total)[0]) > width:
+            by_traits: dict[object, list[Entry]] = {}
+            for entry in groups[0]:
+                by_traits.setdefault(tuple(map(entry.problem.get, family.traits)), []).append(entry)
+            groups = list(by_traits.values())
+        amounts = [counted(len(entries), "problem")]
+        amounts += [counted(sum(entry.weight for entry in entries), "call")] * workload.weighted
+        parts += [Text(), Text.assemble((name or "table", "bold"), f": {', '.join(amounts)}")]
+        for index, group in enumerate(groups):
+            parts += [Text()] * bool(index) + _table(*_columns(group, total), width)
+        if len(entries) > ROWS_SHOWN:
+            parts.append(Text(f"and {len(entries) - ROWS_SHOWN:,} more; --csv prints all"))
     return Group(*parts[1:])
 
 
-def _family_table(entries: list[Entry], total_work: float, weighted: bool) -> list[RenderableType]:
-    """What all rows share is said once, above them, which leaves room for the rest at 80 columns."""
-    family = FAMILIES.get(entries[0].family)
-    own_names = _field_names(entries)
+def _columns(entries: list[Entry], total_work: float) -> tuple[list[list[str]], list[str]]:
+    """The columns, each with its heading first, and the values that all rows share and so need none."""
+    family, used = FAMILIES.get(entries[0].family), _field_names(entries)
     rows = [
-        _cells(family, entry) if family else {name: str(entry.problem.get(name, "")) for name in own_names}
+        _cells(family, entry) if family else {name: str(entry.problem.get(name, "")) for name in used}
         for entry in entries
     ]
-    names = list(rows[0])
-    always = _ALWAYS_SHOWN[family.name] if family else names
-    columns = [name for name in names if name in always or any(row[name] != rows[0][name] for row in rows)]
-    shared = {name: rows[0][name] for name in names if name not in columns}
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, len(columns) <= 8, 0, 0))
-    for name in [*columns, "weight", "work"]:
-        table.add_column(Text(_HEADINGS.get(name, name)), justify="right", overflow="fold")
-    for entry, row in zip(entries[:ROWS_SHOWN], rows, strict=False):
-        cells = [_SHORT_WORDS.get(row[name], row[name]) for name in columns]
-        table.add_row(*map(Text, [*cells, f"{entry.weight:,.10g}", _percent(entry.work / total_work)]))
-    more = [Text(f"and {len(rows) - ROWS_SHOWN:,} more; --csv prints all")] * (len(rows) > ROWS_SHOWN)
-    return [_title(entries, shared, weighted), table, *more]
+    columns, shared = [], []
+    for name, first in rows[0].items():
+        if not family or name in _ALWAYS_SHOWN[family.name] or any(row[name] != first for row in rows):
+            columns.append([_HEADINGS.get(name, name), *(_SHORT_WORDS.get(r[name], r[name]) for r in rows)])
+        elif first and (name in used or name not in family.quiet):
+            shared.append(f"{name}={first}")
+    columns.append(["weight", *(f"{entry.weight:,.10g}" for entry in entries)])
+    columns.append(["work", *(_percent(entry.work / total_work) for entry in entries)])
+    return columns, shared
+
+
+def _width(columns: list[list[str]]) -> int:
+    return sum(max(map(len, "\n".join(column).split("\n"))) + 1 for column in columns) - 1
+
+
+def _table(columns: list[list[str]], shared: list[str], width: int) -> list[RenderableType]:
+    has_room = _width(columns) + len(columns) <= width
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(has_room), 0, 0))
+    for heading, *_ in columns:
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    for row in list(zip(*columns, strict=True))[1:]:
+        table.add_row(*map(Text, row))
+    return [Text(" ".join(shared), "dim"), table] if shared else [table]
 
 
 def _plain(weight: float) -> float:
@@ -126,15 +148,3 @@ def _cells(family: Family, entry: Entry) -> dict[str, str]:
 
 def _word(value: Value) -> str:
     return ("yes" if value else "") if isinstance(value, bool) else str(value)
-
-
-def _title(entries: Sequence[Entry], shared: dict[str, str], weighted: bool) -> Text:
-    amounts = [counted(len(entries), "problem")]
-    amounts += [counted(sum(entry.weight for entry in entries), "call")] * weighted
-    title = Text.assemble((entries[0].family or "table", "bold"), f": {', '.join(amounts)}")
-    family = FAMILIES.get(entries[0].family)
-    quiet = family.quiet if family else ()
-    idle = [name for name in quiet if not any(name in entry.problem for entry in entries)]
-    if told := [f"{name}={value}" for name, value in shared.items() if value and name not in idle]:
-        title.append("\n" + " ".join(told), "dim")
-    return title

@@ -45,7 +45,7 @@ def read_text(path: Path, kind: str) -> str:
 def find_table(path: Path, text: str, is_header: Callable[[list[str]], bool]) -> Table | None:
     """The table under the first line that `is_header` accepts, which sees the names in lower case.
 
-    Title lines, empty rows, `#` comments and empty columns are passed over.
+    Title lines, empty rows, rules, `#` comments and empty columns are passed over.
     """
     lines = io.StringIO(text, newline=None)
     for number, line in enumerate(islice(lines, TITLE_LINES), start=1):
@@ -65,7 +65,7 @@ def _cells(path: Path, lines: Iterator[str], separator: str, before: int) -> Ite
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if any(cells) and not cells[0].startswith("#"):
+            if "".join(cells).strip("-:=") and not cells[0].startswith("#"):
                 yield before + reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {before + reader.line_num}: {error}") from None

@@ -26,13 +26,13 @@ def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[s
     weights: dict[Problem, float] = {}
     skipped: dict[str, list[Entry]] = defaultdict(list)
     simplified: dict[str, list[Entry]] = defaultdict(list)
-    settings: dict[str, None] = {}
+    rescued: dict[str, float] = defaultdict(float)  # the work that each override would bring in
     for entry in workload.entries:
         try:
             values, changes = _fit(entry, space)
         except _Unfit as unfit:
             skipped[unfit.cause].append(entry)
-            settings[unfit.setting] = None
+            rescued[unfit.setting] += entry.work
             continue
         try:
             problem = space.problem(values)
@@ -46,7 +46,8 @@ def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[s
         for cause, group in skipped.items()
     ]
     if not weights:
-        advice = [f"Try {setting}." for setting in settings if setting][:1]
+        setting = max(filter(None, rescued), key=rescued.__getitem__, default="")
+        advice = [f"Try {setting}."] if setting else []
         raise InputError(" ".join([f"{workload.source} has no problem for {space.name}.", *notes, *advice]))
     notes += [f"Simplified {_amount(group, workload)}: {change}." for change, group in simplified.items()]
     return weights, notes

@@ -167,6 +167,6 @@ def _holds(frame: _Frame, names: list[str], name: str, start: float, end: float)
         # Times that are coarse or missing say nothing, so the names decide.
         outer = names[frame.kind]
         if outer not in OPERATORS:
-            return name != outer
+            return name != outer and not (frame.covered and name in OPERATORS)
         return name not in OPERATORS or ("::scaled_dot" in outer and "::_scaled_dot" in name)
     return start < frame.end and end <= frame.end + _ROUNDING_US

@@ -86,6 +86,7 @@ class Batch:
     def __init__(self, ledger: Ledger, builds: int, limit: int) -> None:
         self.ledger, self.builds, self.limit = ledger, builds, limit
         self.pairs: list[Pair] = []
+        self.kernels: set[Kernel] = set()  # the new ones
 
     @property
     def room(self) -> int:
@@ -93,10 +94,13 @@ class Batch:
 
     def add(self, config: Config, problem: Problem) -> bool:
         """False if the pair does not fit within the limits."""
-        is_new = Kernel(self.ledger.traits[problem], config) not in self.ledger.started
+        kernel = Kernel(self.ledger.traits[problem], config)
+        is_new = kernel not in self.ledger.started
         if not self.room or (is_new and self.builds <= 0):
             return False
-        self.builds -= is_new
+        if is_new:
+            self.builds -= 1
+            self.kernels.add(kernel)
         self.ledger.propose(config, problem)
         self.pairs.append(Pair(config, problem))
         return True

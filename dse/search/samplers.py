@@ -10,6 +10,10 @@ def make_search(name: str, task: Task) -> Search:
     """Imports only the search that is asked for."""
     if name not in SAMPLERS:
         raise InputError(f'unknown sampler "{name}"; {suggestion(name, SAMPLERS)}')
+    if name == "model":
+        from dse.search.model import ModelSearch
+
+        return ModelSearch(task)
     from dse.search.sweep import Sweep
 
     return Sweep(task, shuffled=name != "exhaustive")

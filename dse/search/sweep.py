@@ -53,8 +53,8 @@ class Order:
 
 
 class Sweep:
-    def __init__(self, task: Task, shuffled: bool) -> None:
-        self.ledger = Ledger(task)
+    def __init__(self, task: Task, shuffled: bool, ledger: Ledger | None = None) -> None:
+        self.ledger = ledger or Ledger(task)
         rng = np.random.default_rng(task.seed % 2**64) if shuffled else None
         self.orders = {traits: Order(task.configs[traits], rng) for traits in self.ledger.problems}
         self.turns = dict.fromkeys(self.orders, 0)
@@ -62,11 +62,14 @@ class Sweep:
     def ask(self, builds: int, limit: int, progress: float = 0.0) -> list[Pair]:
         batch = Batch(self.ledger, builds, limit)
         batch.serve_unproven(self.next_for)
+        self.fill(batch)
+        return batch.pairs
+
+    def fill(self, batch: Batch) -> None:
         while batch.room:
             unfinished = [traits for traits, turn in self.turns.items() if turn < len(self.orders[traits])]
             if not unfinished or not self._take_turn(min(unfinished, key=self.turns.__getitem__), batch):
                 break
-        return batch.pairs
 
     def built(self, kernel: Kernel, build: Build) -> bool:
         self.ledger.built(kernel, build)

@@ -5,36 +5,6 @@
  * tile_m x (tile_vectors * vector_width) tile of C in registers.
  * A product with few rows or few columns reads its large operand once, in place (cpu_thin.h).
  */
-#ifndef PD
-#define PD 0
-#endif
-#ifndef PR
-#define PR 0
-#endif
-#ifndef SV
-#define SV 2
-#endif
-#ifndef SU
-#define SU 1
-#endif
-#ifndef SP
-#define SP 0
-#endif
-#ifndef SBN
-#define SBN 4096
-#endif
-#ifndef BD
-#define BD 2
-#endif
-#ifndef PB
-#define PB 1
-#endif
-#ifndef PA
-#define PA 1
-#endif
-#ifndef PC
-#define PC 1
-#endif
 #include "cpu_matrix.h"
 
 #include "cpu_blocked.h"
@@ -50,16 +20,19 @@ OUTLINE void multiply_plainly(const struct product *p) {
         }
 }
 
-OUTLINE void multiply(const struct product *whole) {
-    struct product p = whole->n <= THIN_M && whole->n < whole->m ? swapped(*whole) : *whole;
-    bool done;
-    if (p.m <= THIN_M && p.b.column_stride == 1 && p.n >= STREAM_N) done = multiply_streaming(&p);
-    else if (p.m <= THIN_M && p.b.row_stride == 1) done = multiply_dots(&p);
-    else {
-        p = whole->b.column_stride != 1 && whole->m <= swap_m && whole->m < whole->n ? swapped(*whole) : *whole;
-        done = multiply_blocked(&p);
+/* Layouts whose A and B are both contiguous along k never stream, and those with neither need no dots. */
+INLINE bool multiply_by_shape(const struct product *p) {
+    const struct product other = swapped(*p), *thin = p->n < p->m ? &other : p;
+    if (thin->m <= THIN_M) {
+        if (!layout_rcr && thin->b.column_stride == 1 && thin->n >= STREAM_N) return multiply_streaming(thin);
+        if (!layout_crr && thin->b.row_stride == 1) return multiply_dots(thin);
     }
-    if (!done) multiply_plainly(whole);
+    /* Transposing a few rows of A and C costs less than transposing all of B. */
+    return multiply_blocked(p->b.column_stride != 1 && p->m <= swap_m && p->m < p->n ? &other : p);
+}
+
+OUTLINE void multiply(const struct product *p) {
+    if (!multiply_by_shape(p)) multiply_plainly(p);
 }
 
 #if DSE_THREADS > 1
@@ -80,12 +53,16 @@ static int64_t count_row_parts(const struct product *p, int64_t parts) {
 static void multiply_in_parts(const struct product *p, int64_t parts) {
     const int64_t row_parts = count_row_parts(p, parts), column_parts = parts / row_parts;
     const int64_t height = divide_up(p->m, row_parts), width = round_up(divide_up(p->n, column_parts), TILE_N);
-#pragma omp parallel for num_threads(DSE_THREADS) schedule(static, 1)
-    for (int64_t part = 0; part < parts; part++) {
-        int64_t i = part / column_parts * height, j = part % column_parts * width;
-        if (i < p->m && j < p->n)
-            multiply(&(struct product){corner(p->a, i, 0), corner(p->b, 0, j), corner(p->c, i, j),
-                                       smaller(height, p->m - i), smaller(width, p->n - j), p->k});
+#if parts_per_thread == 1
+#pragma omp parallel for num_threads(DSE_THREADS) schedule(static)
+#else
+#pragma omp parallel for num_threads(DSE_THREADS) schedule(dynamic)
+#endif
+    for (int64_t index = 0; index < parts; index++) {
+        const int64_t i = index / column_parts * height, j = index % column_parts * width;
+        if (i >= p->m || j >= p->n) continue;
+        const struct product part = part_of(p, i, j, height, width);
+        multiply(&part);
     }
 }
 #endif
@@ -93,7 +70,7 @@ static void multiply_in_parts(const struct product *p, int64_t parts) {
 void gemm(const float *a, const float *b, float *c, int64_t m, int64_t n, int64_t k) {
     if (m <= 0 || n <= 0) return;
     if (k <= 0) {
-        __builtin_memset(c, 0, m * n * sizeof(float));
+        clear(c, m * n);
         return;
     }
     struct product p = {
@@ -104,7 +81,7 @@ void gemm(const float *a, const float *b, float *c, int64_t m, int64_t n, int64_
 #if DSE_THREADS > 1
     double parts = (double)larger(m, 4) * larger(n, 4) * k / THREAD_WORK;
     if (parts >= 2) {
-        multiply_in_parts(&p, parts < DSE_THREADS ? (int64_t)parts : DSE_THREADS);
+        multiply_in_parts(&p, parts < DSE_THREADS * parts_per_thread ? (int64_t)parts : DSE_THREADS * parts_per_thread);
         return;
     }
 #endif

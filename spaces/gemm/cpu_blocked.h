@@ -1,145 +1,217 @@
 /* The general product: register tiles over a packed block of B. */
 
-enum { TILE_N = tile_vectors * vector_width };
-
-/* The part of the next block of B that is still to be prefetched: bands of BAND_N columns, each top to bottom. */
-enum { BAND_LINES = (unroll * TILE_N / BD + LINE_FLOATS - 1) / LINE_FLOATS, BAND_N = BAND_LINES * LINE_FLOATS };
-struct lookahead {
-    const float *data;
-    int64_t row, column, columns;
+enum {
+    TILE_N = tile_vectors * vector_width,
+    TILE_LINES = (TILE_N + LINE_FLOATS - 1) / LINE_FLOATS,
+    /* Enough to fetch a whole block in two sweeps. */
+    LOOKAHEAD_LINES = (unroll * TILE_N / 2 + LINE_FLOATS - 1) / LINE_FLOATS,
+    /* The fewest rows whose sums hide the latency of a multiply-add. */
+    SHORT_M = 4,
 };
 
-/* A row of register tiles: a few rows of A times `strips` strips of B, each TILE_N wide. */
+/* A cursor that crosses the next block of B row by row while this one is multiplied. A steady
+ * pace keeps within the few misses that a core can have in flight. */
+struct lookahead {
+    uintptr_t row;
+    int64_t column_bytes, width_bytes, stride_bytes, pace_bytes;
+};
+
+/* A row of register tiles: a few rows of A times `strips` packed strips of B, each TILE_N wide. */
 struct sweep {
     const float *a, *b;
-    float *packed_b, *c;
-    int64_t a_stride, b_stride, c_stride, depth, strips;
+    float *c;
+    int64_t a_stride, c_stride, depth, strips;
     bool accumulate;
     struct lookahead next;
 };
 
-INLINE void multiply_step(int rows, int vectors, vector sums[tile_m][tile_vectors], const float *a, int64_t a_stride, const float *b, float *packed, bool packs) {
+/* The spare row keeps the strips out of each other's cache sets while they are written. */
+INLINE int64_t strip_floats(int64_t depth) { return (depth + 1) * TILE_N; }
+
+INLINE void look_ahead(struct lookahead *next) {
+    EACH(line, LOOKAHEAD_LINES) prefetch((const float *)(next->row + next->column_bytes), line * LINE_FLOATS);
+    next->column_bytes += next->pace_bytes;
+    /* A mask, because a branch here would be mispredicted once a row. */
+    int64_t inside = (next->column_bytes - next->width_bytes) >> 63;
+    next->column_bytes &= inside;
+    next->row += next->stride_bytes & ~inside;
+}
+
+INLINE void multiply_step(int rows, int vectors, vector sums[tile_m][tile_vectors], const float *a,
+                          int64_t a_stride, const float *b) {
     vector b_row[tile_vectors];
-    EACH(j, vectors) b_row[j] = load(packs ? b + j * vector_width : packed + j * vector_width);
-    if (packs) EACH(j, vectors) ((vector *)packed)[j] = b_row[j];
+    EACH(j, vectors) b_row[j] = load(b + j * vector_width);
     EACH(i, rows) {
         vector a_value = broadcast(a[i * a_stride]);
         EACH(j, vectors) sums[i][j] = multiply_add(sums[i][j], a_value, b_row[j]);
     }
 }
 
-INLINE void multiply_tile(int rows, int vectors, bool packs, struct sweep *s, int64_t strip) {
-    const int64_t a_stride = s->a_stride, b_stride = s->b_stride, c_stride = s->c_stride;
-    const float *a = s->a, *a_end = a + s->depth, *b = packs ? s->b + strip * TILE_N : NULL;
-    float *packed = s->packed_b + strip * s->depth * TILE_N, *c = s->c + strip * TILE_N;
+/* Rare shapes of tile are not unrolled, to save compile time. */
+enum loop { ROLLED, UNROLLED, LOOKING_AHEAD };
+
+INLINE void multiply_tile(int rows, int vectors, enum loop loop, struct sweep *s, const float *b, float *c) {
+    const float *a = s->a;
     vector sums[tile_m][tile_vectors];
     EACH(i, rows) EACH(j, vectors) sums[i][j] = (vector){0};
-    if (PC) EACH(i, rows) EACH(line, divide_up(TILE_N, LINE_FLOATS)) prefetch_at(c, i * c_stride + TILE_N - 1 - line * LINE_FLOATS);
-    if (rows == tile_m && vectors == tile_vectors) {
-        const float *ahead = a;
-        int64_t ahead_stride = 0;
-        if (PB && s->next.column < s->next.columns && !(packs && PB == 2)) {
-            ahead = s->next.data + s->next.row * b_stride + s->next.column + 15, ahead_stride = b_stride;
-            s->next.row += s->depth / unroll;
-            if (s->next.row >= s->depth) s->next.row = 0, s->next.column += BAND_N;
-        } else if (PA && strip < tile_m) ahead = a + (tile_m + strip) * a_stride, ahead_stride = unroll;
-        for (int64_t left = s->depth / unroll; left > 0; left--, ahead += ahead_stride) {
-            EACH(u, unroll) {
-                if (PB) EACH(line, BAND_LINES) if (line * unroll / BAND_LINES == u) prefetch_at(ahead, line * LINE_FLOATS);
-                multiply_step(rows, vectors, sums, a++, a_stride, b, packed, packs);
-                if (packs && (PD || PR)) prefetch_at(b, PD * b_stride + PR * TILE_N + 15);
-                packed += TILE_N;
-                if (packs) b += b_stride;
-            }
+    if (loop != ROLLED) {
+        EACH(i, rows) EACH(line, TILE_LINES) prefetch(c + i * s->c_stride, TILE_N - 1 - line * LINE_FLOATS);
+        for (const float *end = a + (s->depth & -unroll); a != end; b += unroll * TILE_N) {
+            if (loop == LOOKING_AHEAD) look_ahead(&s->next);
+            EACH(step, unroll) multiply_step(rows, vectors, sums, a++, s->a_stride, b + step * TILE_N);
         }
     }
-    for (; a != a_end; a++, packed += TILE_N) {
-        multiply_step(rows, vectors, sums, a, a_stride, b, packed, packs);
-        if (packs) b += b_stride;
+    for (; a != s->a + s->depth; a++, b += TILE_N) multiply_step(rows, vectors, sums, a, s->a_stride, b);
+    if (s->accumulate) EACH(i, rows) EACH(j, vectors) sums[i][j] += load(c + i * s->c_stride + j * vector_width);
+    EACH(i, rows) EACH(j, vectors) store(c + i * s->c_stride + j * vector_width, sums[i][j]);
+}
+
+/* Each tile fetches its share of the rows of A that the next sweep will read. */
+INLINE void prefetch_next_rows(const struct sweep *s, int64_t strip) {
+    enum { SHARE = 4 * LINE_FLOATS };
+    for (int64_t step = strip * SHARE; step < smaller((strip + 1) * SHARE, s->depth); step += LINE_FLOATS)
+        EACH(i, tile_m) prefetch(s->a, (tile_m + i) * s->a_stride + step);
+}
+
+INLINE void multiply_tiles(int rows, int vectors, enum loop loop, struct sweep *shared) {
+    /* Stores to C might alias the original, which would then be read again for each tile. */
+    struct sweep s = *shared;
+    for (int64_t strip = 0; strip < s.strips; strip++) {
+        if (loop == UNROLLED) prefetch_next_rows(&s, strip);
+        multiply_tile(rows, vectors, loop, &s, s.b + strip * strip_floats(s.depth), s.c + strip * TILE_N);
     }
-    if (s->accumulate) EACH(i, rows) EACH(j, vectors) sums[i][j] += ((vector *)(c + i * c_stride))[j];
-    EACH(i, rows) EACH(j, vectors) ((vector *)(c + i * c_stride))[j] = sums[i][j];
+    if (loop == LOOKING_AHEAD) shared->next = s.next;
 }
 
-INLINE void multiply_tiles(int rows, int vectors, bool packs, struct sweep *s) {
-    for (int64_t strip = 0; strip < s->strips; strip++) multiply_tile(rows, vectors, packs, s, strip);
+OUTLINE void sweep_plain(struct sweep *s) { multiply_tiles(tile_m, tile_vectors, UNROLLED, s); }
+OUTLINE void sweep_looking_ahead(struct sweep *s) { multiply_tiles(tile_m, tile_vectors, LOOKING_AHEAD, s); }
+
+OUTLINE void sweep_short(struct sweep *s, int rows) {
+#define CASE(count)                      \
+    if (count < tile_m && rows == count) \
+    multiply_tiles(count, tile_vectors, count == SHORT_M && lookahead_m ? LOOKING_AHEAD : ROLLED, s)
+    CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); CASE(7);
+#undef CASE
 }
 
-OUTLINE void sweep_packing(struct sweep *s) { multiply_tiles(tile_m, tile_vectors, true, s); }
-OUTLINE void sweep_full(struct sweep *s) { multiply_tiles(tile_m, tile_vectors, false, s); }
-
-OUTLINE void sweep_partial(struct sweep *s, int rows, int vectors) {
-#define SHORT(count) if (count < tile_m && rows == count) multiply_tiles(count, tile_vectors, false, s); else
-#define NARROW(count) if (count < tile_vectors && vectors <= count) multiply_tiles(tile_m, count, false, s); else
-    SHORT(1) SHORT(2) SHORT(3) SHORT(4) SHORT(5) SHORT(6) SHORT(7) NARROW(1) NARROW(2) sweep_full(s);
+OUTLINE void sweep_narrow(struct sweep *s, int vectors) {
+    if (vectors == 1) multiply_tiles(tile_m, 1, ROLLED, s);
+    else if (tile_vectors > 2 && vectors == 2) multiply_tiles(tile_m, 2, ROLLED, s);
+    else sweep_plain(s);
 }
 
 /* The last strip may be narrower than a tile, so its tile of C passes through a buffer. */
-OUTLINE void sweep_edge(struct sweep s, int rows, int columns) {
-    float buffer[tile_m * TILE_N] __attribute__((aligned(64))) = {0};
-    float *c = s.c + s.strips * TILE_N;
-    int64_t c_stride = s.c_stride;
-    if (s.accumulate) copy_rows(buffer, TILE_N, c, c_stride, rows, columns);
-    s.packed_b += s.strips * s.depth * TILE_N;
-    s.c = buffer, s.c_stride = TILE_N, s.strips = 1;
-    sweep_partial(&s, rows, divide_up(columns, vector_width));
-    copy_rows(c, c_stride, buffer, TILE_N, rows, columns);
+OUTLINE void sweep_edge(const struct sweep *s, int rows, int columns) {
+    float buffer[tile_m * TILE_N] __attribute__((aligned(LINE_BYTES))), *c = s->c + s->strips * TILE_N;
+    struct sweep edge = *s;
+    edge.b += s->strips * strip_floats(s->depth);
+    edge.c = buffer;
+    edge.c_stride = TILE_N;
+    edge.strips = 1;
+    if (s->accumulate) {
+        clear(buffer, tile_m * TILE_N);
+        copy_rows(buffer, TILE_N, c, s->c_stride, rows, columns);
+    }
+    if (rows < tile_m) sweep_short(&edge, rows);
+    else sweep_narrow(&edge, divide_up(columns, vector_width));
+    copy_rows(c, s->c_stride, buffer, TILE_N, rows, columns);
 }
 
-/* Packs the columns of B from `first` on as strips, the last of them padded with zeros. */
-static void pack_strips(float *packed, const struct product *p, int64_t first) {
-    for (int64_t j = first; j < p->n; j += TILE_N) {
-        struct matrix strip = {packed + j * p->k, TILE_N, 1};
-        if (p->n - j < TILE_N) __builtin_memset(strip.data, 0, p->k * TILE_N * sizeof(float));
-        copy_matrix(strip, corner(p->b, 0, j), p->k, smaller(TILE_N, p->n - j));
+/* Reads along the rows: going down a strip instead would often hit a single cache set. */
+OUTLINE void pack_whole_strips(float *packed, const float *b, int64_t b_stride, int64_t depth, int64_t strips) {
+    for (int64_t step = 0; step < depth; step++, b += b_stride, packed += TILE_N)
+        for (int64_t strip = 0; strip < strips; strip++)
+            EACH(j, tile_vectors)
+                store(packed + strip * strip_floats(depth) + j * vector_width, load(b + strip * TILE_N + j * vector_width));
+}
+
+/* The last strip is padded with zeros. */
+INLINE void pack_block(float *packed, struct matrix b, int64_t depth, int64_t columns) {
+    int64_t strip = b.column_stride == 1 ? columns / TILE_N : 0;
+    if (strip) pack_whole_strips(packed, b.data, b.row_stride, depth, strip);
+    for (; strip * TILE_N < columns; strip++) {
+        struct matrix to = {packed + strip * strip_floats(depth), TILE_N, 1};
+        int64_t width = smaller(TILE_N, columns - strip * TILE_N);
+        if (width < TILE_N) clear(to.data, depth * TILE_N);
+        copy_matrix(to, corner(b, 0, strip * TILE_N), depth, width);
     }
 }
 
-/* A and C are row-major here. */
-OUTLINE void multiply_block(const struct product *p, float *packed_b, bool accumulate, struct lookahead next) {
-    struct sweep s = {.b = p->b.data, .packed_b = packed_b, .a_stride = p->a.row_stride,
-                      .b_stride = p->b.row_stride, .c_stride = p->c.row_stride, .depth = p->k,
-                      .strips = p->n / TILE_N, .accumulate = accumulate, .next = next};
-    bool packs_in_sweep = p->b.column_stride == 1 && p->m >= tile_m;
-    pack_strips(packed_b, p, packs_in_sweep ? s.strips * TILE_N : 0);
+/* Paces a cursor to cross the block at `next_b`, shaped like this one, during the last lookahead_m rows. */
+INLINE struct lookahead plan_lookahead(const struct product *p, const float *next_b) {
+    const bool by_rows = p->b.column_stride == 1;
+    const int64_t stride_bytes = (by_rows ? p->b.row_stride : p->b.column_stride) * sizeof(float);
+    const bool straddles = ((uintptr_t)next_b | stride_bytes) % LINE_BYTES;
+    const int64_t width_bytes = (by_rows ? p->n : p->k) * sizeof(float) + straddles * LINE_BYTES;
+    const int64_t tiles = divide_up(smaller(p->m, lookahead_m), tile_m) * (p->n / TILE_N);
+    const int64_t moves_per_row = larger(1, tiles * (p->k / unroll) / (by_rows ? p->k : p->n));
+    const int64_t pace_bytes = smaller(divide_up(width_bytes, moves_per_row), LOOKAHEAD_LINES * LINE_BYTES);
+    return (struct lookahead){(uintptr_t)next_b & -LINE_BYTES, 0, width_bytes, stride_bytes, next_b == p->b.data ? 0 : pace_bytes};
+}
+
+/* A and C are row-major here. `next_b` is the block that follows, or this one if none does. */
+OUTLINE void multiply_block(const struct product *p, float *packed_b, bool accumulate, const float *next_b) {
+    struct sweep s = {.b = packed_b, .a_stride = p->a.row_stride, .c_stride = p->c.row_stride,
+                      .depth = p->k, .strips = p->n / TILE_N, .accumulate = accumulate};
+    if (lookahead_m) s.next = plan_lookahead(p, next_b);
+    pack_block(packed_b, p->b, p->k, p->n);
     for (int64_t i = 0, rows; i < p->m; i += rows) {
-        /* Too few sums cannot hide the latency of a multiply-add, so the last two tiles share their rows. */
+        /* Two short tiles are faster than a full one and a sliver. */
         int64_t left = p->m - i;
-        rows = i > 0 && left > tile_m && left < 2 * tile_m - 2 ? (left + 1) / 2 : smaller(left, tile_m);
+        rows = left > tile_m && left - tile_m < SHORT_M - 1 ? SHORT_M : smaller(left, tile_m);
         s.a = element(p->a, i, 0);
         s.c = element(p->c, i, 0);
-        if (i == 0 && packs_in_sweep) sweep_packing(&s);
-        else if (rows == tile_m) sweep_full(&s);
-        else sweep_partial(&s, rows, tile_vectors);
-        if (p->n % TILE_N) sweep_edge(s, rows, p->n % TILE_N);
+        if (rows < tile_m) sweep_short(&s, rows);
+        else if (lookahead_m && left <= lookahead_m && s.next.pace_bytes) sweep_looking_ahead(&s);
+        else sweep_plain(&s);
+        if (p->n % TILE_N) sweep_edge(&s, rows, p->n % TILE_N);
     }
+}
+
+/* The sizes of a block, and the scratch for it. Copies of A and C are null where they are not needed. */
+struct blocking {
+    int64_t height, width, depth;
+    struct matrix a_copy, c_copy;
+    float *packed_b;
+};
+
+/* Multiplies at most `plan->height` rows. */
+INLINE void multiply_panel(const struct product *p, const struct blocking *plan) {
+    const struct matrix c = plan->c_copy.data ? plan->c_copy : p->c;
+    for (int64_t step = 0; step < p->k; step += plan->depth) {
+        struct product block = {.a = corner(p->a, 0, step), .m = p->m, .k = smaller(plan->depth, p->k - step)};
+        if (plan->a_copy.data) {
+            copy_matrix(plan->a_copy, block.a, block.m, block.k);
+            block.a = plan->a_copy;
+        }
+        for (int64_t j = 0; j < p->n; j += plan->width) {
+            block.b = corner(p->b, step, j);
+            block.c = corner(c, 0, j);
+            block.n = smaller(plan->width, p->n - j);
+            const float *next_b = j + block.n < p->n      ? element(p->b, step, j + block.n)
+                                  : step + block.k < p->k ? element(p->b, step + block.k, 0)
+                                                          : block.b.data;
+            multiply_block(&block, plan->packed_b, step > 0, next_b);
+        }
+    }
+    if (plan->c_copy.data) copy_matrix(p->c, c, p->m, p->n);
 }
 
 OUTLINE bool multiply_blocked(const struct product *p) {
-    const int64_t height = even_block(p->m, block_m, tile_m), width = even_block(p->n, block_n, TILE_N);
-    const int64_t depth = even_block(p->k, block_k, LINE_FLOATS);
     const bool copies_a = pack_a || p->a.column_stride != 1, copies_c = p->c.column_stride != 1;
-    const int64_t a_floats = copies_a * height * padded_stride(depth), c_floats = copies_c * height * padded_stride(p->n);
-    struct scratch scratch = allocate(a_floats + c_floats + depth * width);
+    struct blocking plan = {.height = even_block(p->m, block_m, tile_m), .width = even_block(p->n, block_n, TILE_N)};
+    /* A narrow B leaves room for a deeper block, and so for longer runs along the rows of A. */
+    plan.depth = even_block(p->k, copies_a ? block_k : block_k * larger(1, block_n / plan.width), LINE_FLOATS);
+    const int64_t a_stride = padded_stride(plan.depth), a_floats = copies_a * plan.height * a_stride;
+    const int64_t c_stride = padded_stride(p->n), c_floats = copies_c * plan.height * c_stride;
+    struct scratch scratch = allocate(a_floats + c_floats + plan.width / TILE_N * strip_floats(plan.depth));
     if (!scratch.allocation) return false;
-    struct matrix a_copy = {scratch.data, padded_stride(depth), 1}, c_copy = {scratch.data + a_floats, padded_stride(p->n), 1};
-    for (int64_t i = 0; i < p->m; i += height) {
-        int64_t rows = smaller(height, p->m - i);
-        struct matrix c = copies_c ? c_copy : corner(p->c, i, 0);
-        for (int64_t step = 0; step < p->k; step += depth) {
-            struct product block = {.a = copies_a ? a_copy : corner(p->a, i, step), .m = rows, .k = smaller(depth, p->k - step)};
-            if (copies_a) copy_matrix(a_copy, corner(p->a, i, step), rows, block.k);
-            for (int64_t j = 0; j < p->n; j += width) {
-                block.b = corner(p->b, step, j);
-                block.c = corner(c, 0, j);
-                block.n = smaller(width, p->n - j);
-                struct lookahead next = {0};
-                if (p->b.column_stride == 1 && j + width < p->n) next = (struct lookahead){element(p->b, step, j + width), 0, 0, width};
-                else if (p->b.column_stride == 1 && step + depth < p->k) next = (struct lookahead){element(p->b, step + depth, 0), 0, 0, width};
-                multiply_block(&block, scratch.data + a_floats + c_floats, step > 0, next);
-            }
-        }
-        if (copies_c) copy_matrix(corner(p->c, i, 0), c_copy, rows, p->n);
+    if (copies_a) plan.a_copy = (struct matrix){scratch.data, a_stride, 1};
+    if (copies_c) plan.c_copy = (struct matrix){scratch.data + a_floats, c_stride, 1};
+    plan.packed_b = scratch.data + a_floats + c_floats;
+    for (int64_t i = 0; i < p->m; i += plan.height) {
+        struct product panel = part_of(p, i, 0, plan.height, p->n);
+        multiply_panel(&panel, &plan);
     }
     free(scratch.allocation);
     return true;

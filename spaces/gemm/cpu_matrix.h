@@ -15,7 +15,7 @@ typedef float vector __attribute__((vector_size(4 * vector_width), aligned(4), m
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef int32_t quad_order __attribute__((vector_size(16)));
 
-enum { LINE_FLOATS = 16 };
+enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
 
 /* One of the two strides is 1. */
 struct matrix {
@@ -44,21 +44,29 @@ INLINE int64_t padded_stride(int64_t columns) {
 }
 
 /* The address is an integer because it may lie past the array, where a prefetch is harmless. */
-INLINE void prefetch_at(const float *base, int64_t offset) {
+INLINE void prefetch(const float *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset * sizeof(float)));
 }
 
 INLINE vector load(const float *address) { return *(const vector *)address; }
+INLINE void store(float *address, vector value) { *(vector *)address = value; }
+INLINE void clear(float *address, int64_t floats) { __builtin_memset(address, 0, floats * sizeof(float)); }
 INLINE vector broadcast(float value) { return value - (vector){0}; }
 
 INLINE vector multiply_add(vector sum, vector x, vector y) {
 #if defined(__AVX512F__) && vector_width == 16 || defined(__FMA__) && vector_width <= 8
     /* With nearly every register in use, gcc's own choice among the three x86 forms moves and spills sums. */
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
     return sum;
 #else
     return sum + x * y;
 #endif
+}
+
+/* Hides where an address came from, or gcc keeps one for each unrolled step and runs out of registers. */
+INLINE const float *opaque(const float *address) {
+    __asm__("" : "+r"(address));
+    return address;
 }
 
 INLINE float *element(struct matrix x, int64_t row, int64_t column) {
@@ -78,6 +86,12 @@ INLINE struct product swapped(struct product p) {
     return (struct product){transposed(p.b), transposed(p.a), transposed(p.c), p.n, p.m, p.k};
 }
 
+/* The product that gives a rectangle of C, cut off at its edges. */
+INLINE struct product part_of(const struct product *p, int64_t row, int64_t column, int64_t rows, int64_t columns) {
+    return (struct product){corner(p->a, row, 0), corner(p->b, 0, column), corner(p->c, row, column),
+                            smaller(rows, p->m - row), smaller(columns, p->n - column), p->k};
+}
+
 /* Scratch memory that starts on a cache line. `allocation` is what to free, or null on failure. */
 struct scratch {
     void *allocation;
@@ -85,9 +99,8 @@ struct scratch {
 };
 
 INLINE struct scratch allocate(int64_t floats) {
-    const uintptr_t line_bytes = LINE_FLOATS * sizeof(float);
-    void *allocation = malloc(floats * sizeof(float) + line_bytes);
-    return (struct scratch){allocation, (float *)(((uintptr_t)allocation + line_bytes) & -line_bytes)};
+    void *allocation = malloc(floats * sizeof(float) + LINE_BYTES);
+    return (struct scratch){allocation, (float *)(((uintptr_t)allocation + LINE_BYTES) & -LINE_BYTES)};
 }
 
 INLINE void transpose_quads(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
@@ -110,7 +123,7 @@ OUTLINE void transpose_rows(float *to, int64_t to_stride, const float *from, int
     for (int64_t i = 0; i < rows; i += 4) {
         int64_t height = smaller(4, rows - i), j = 0;
         for (; height == 4 && j + 4 <= columns; j += 4) {
-            prefetch_at(from, (i + 4 + j / 4 % 4) * from_stride + j);
+            prefetch(from, (i + 4 + j / 4 % 4) * from_stride + j);
             transpose_quads(to + j * to_stride + i, to_stride, from + i * from_stride + j, from_stride);
         }
         for (; j < columns; j++)
@@ -122,7 +135,7 @@ OUTLINE void copy_rows(float *to, int64_t to_stride, const float *from, int64_t 
                        int64_t rows, int64_t columns) {
     for (int64_t i = 0; i < rows; i++, to += to_stride, from += from_stride) {
         int64_t j = 0;
-        for (; j + vector_width <= columns; j += vector_width) *(vector *)(to + j) = *(const vector *)(from + j);
+        for (; j + vector_width <= columns; j += vector_width) store(to + j, load(from + j));
         for (; j < columns; j++) to[j] = from[j];
     }
 }

@@ -2,7 +2,7 @@
  *
  * Threads take rectangles of C and share nothing. Each cuts its work into block_m x block_k of A
  * and block_k x block_n of B. The block of B is packed, and rows of A sweep across it with a
- * tile_m x (tile_vectors * vector_width) tile of C in registers.
+ * tile_m x (tile_vectors * vector_width) tile of C in registers (cpu_blocked.h).
  * A product with few rows or few columns reads its large operand once, in place (cpu_thin.h).
  */
 #include "cpu_matrix.h"
@@ -37,14 +37,18 @@ OUTLINE void multiply(const struct product *p) {
 
 #if DSE_THREADS > 1
 /* Waking a thread costs about as much as this many multiply-adds. */
-enum { THREAD_WORK = 1 << 18 };
+enum { THREAD_WORK = 1 << 18, MOST_PARTS = DSE_THREADS * parts_per_thread };
 
+/* Arranges the parts in the grid whose rectangles are the cheapest. Each pays for its area, and for
+ * its edges, as it reads its own rows of A and packs its own columns of B. */
 static int64_t count_row_parts(const struct product *p, int64_t parts) {
+    enum { ROW_COST = split_rows ? 32 : 2, COLUMN_COST = split_rows ? 2 : 32 };
     int64_t best = 1, best_cost = INT64_MAX;
     for (int64_t row_parts = 1; row_parts <= parts; row_parts++) {
         if (parts % row_parts) continue;
-        int64_t rows = larger(divide_up(p->m, row_parts), THIN_M), columns = round_up(divide_up(p->n, parts / row_parts), TILE_N);
-        int64_t cost = rows * columns + rows * (split_rows ? 32 : 2) + columns * (split_rows ? 2 : 32);
+        const int64_t rows = larger(divide_up(p->m, row_parts), THIN_M);
+        const int64_t columns = round_up(divide_up(p->n, parts / row_parts), TILE_N);
+        const int64_t cost = rows * columns + rows * ROW_COST + columns * COLUMN_COST;
         if (cost < best_cost) best = row_parts, best_cost = cost;
     }
     return best;
@@ -79,9 +83,10 @@ void gemm(const float *a, const float *b, float *c, int64_t m, int64_t n, int64_
         .c = {c, n, 1}, .m = m, .n = n, .k = k,
     };
 #if DSE_THREADS > 1
-    double parts = (double)larger(m, 4) * larger(n, 4) * k / THREAD_WORK;
+    /* A thin product is bound by memory, and takes about as long as one with four rows. */
+    const double parts = (double)larger(m, 4) * larger(n, 4) * k / THREAD_WORK;
     if (parts >= 2) {
-        multiply_in_parts(&p, parts < DSE_THREADS * parts_per_thread ? (int64_t)parts : DSE_THREADS * parts_per_thread);
+        multiply_in_parts(&p, parts < MOST_PARTS ? (int64_t)parts : MOST_PARTS);
         return;
     }
 #endif

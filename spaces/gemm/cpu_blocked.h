@@ -7,6 +7,8 @@ enum {
     LOOKAHEAD_LINES = (unroll * TILE_N / 2 + LINE_FLOATS - 1) / LINE_FLOATS,
     /* The fewest rows whose sums hide the latency of a multiply-add. */
     SHORT_M = 4,
+    /* A locality hint for __builtin_prefetch. */
+    INTO_L2 = 2,
 };
 
 /* A cursor that crosses the next block of B row by row while this one is multiplied. A steady
@@ -28,8 +30,12 @@ struct sweep {
 /* The spare row keeps the strips out of each other's cache sets while they are written. */
 INLINE int64_t strip_floats(int64_t depth) { return (depth + 1) * TILE_N; }
 
+_Static_assert(tile_m >= SHORT_M && tile_m <= 8, "sweep_short has no case for some rows of this tile");
+_Static_assert((unroll & (unroll - 1)) == 0, "unroll must be a power of two");
+
 INLINE void look_ahead(struct lookahead *next) {
-    EACH(line, LOOKAHEAD_LINES) prefetch((const float *)(next->row + next->column_bytes), line * LINE_FLOATS);
+    EACH(line, LOOKAHEAD_LINES)
+        __builtin_prefetch((const void *)(next->row + next->column_bytes + line * LINE_BYTES), 0, INTO_L2);
     next->column_bytes += next->pace_bytes;
     /* A mask, because a branch here would be mispredicted once a row. */
     int64_t inside = (next->column_bytes - next->width_bytes) >> 63;
@@ -120,9 +126,10 @@ OUTLINE void sweep_edge(const struct sweep *s, int rows, int columns) {
 /* Reads along the rows: going down a strip instead would often hit a single cache set. */
 OUTLINE void pack_whole_strips(float *packed, const float *b, int64_t b_stride, int64_t depth, int64_t strips) {
     for (int64_t step = 0; step < depth; step++, b += b_stride, packed += TILE_N)
-        for (int64_t strip = 0; strip < strips; strip++)
-            EACH(j, tile_vectors)
-                store(packed + strip * strip_floats(depth) + j * vector_width, load(b + strip * TILE_N + j * vector_width));
+        for (int64_t strip = 0; strip < strips; strip++) {
+            float *to = packed + strip * strip_floats(depth);
+            EACH(j, tile_vectors) store(to + j * vector_width, load(b + strip * TILE_N + j * vector_width));
+        }
 }
 
 /* The last strip is padded with zeros. */
@@ -146,7 +153,8 @@ INLINE struct lookahead plan_lookahead(const struct product *p, const float *nex
     const int64_t tiles = divide_up(smaller(p->m, lookahead_m), tile_m) * (p->n / TILE_N);
     const int64_t moves_per_row = larger(1, tiles * (p->k / unroll) / (by_rows ? p->k : p->n));
     const int64_t pace_bytes = smaller(divide_up(width_bytes, moves_per_row), LOOKAHEAD_LINES * LINE_BYTES);
-    return (struct lookahead){(uintptr_t)next_b & -LINE_BYTES, 0, width_bytes, stride_bytes, next_b == p->b.data ? 0 : pace_bytes};
+    return (struct lookahead){.row = (uintptr_t)next_b & -LINE_BYTES, .width_bytes = width_bytes,
+                              .stride_bytes = stride_bytes, .pace_bytes = next_b == p->b.data ? 0 : pace_bytes};
 }
 
 /* A and C are row-major here. `next_b` is the block that follows, or this one if none does. */

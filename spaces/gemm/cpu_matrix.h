@@ -55,7 +55,8 @@ INLINE vector broadcast(float value) { return value - (vector){0}; }
 
 INLINE vector multiply_add(vector sum, vector x, vector y) {
 #if defined(__AVX512F__) && vector_width == 16 || defined(__FMA__) && vector_width <= 8
-    /* With nearly every register in use, gcc's own choice among the three x86 forms moves and spills sums. */
+    /* With nearly every register in use, gcc's own choice among the three x86 forms moves and spills sums.
+     * Volatile keeps the order, so that one value of A is live at a time. */
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(x), "v"(y));
     return sum;
 #else
@@ -140,7 +141,7 @@ OUTLINE void copy_rows(float *to, int64_t to_stride, const float *from, int64_t 
     }
 }
 
-INLINE void copy_matrix(struct matrix to, struct matrix from, int64_t rows, int64_t columns) {
+OUTLINE void copy_matrix(struct matrix to, struct matrix from, int64_t rows, int64_t columns) {
     if (from.column_stride != 1)
         transpose_rows(to.data, to.row_stride, from.data, from.column_stride, columns, rows);
     else if (to.column_stride != 1)

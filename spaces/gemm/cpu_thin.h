@@ -2,80 +2,108 @@
 
 enum {
     THIN_M = 8,
-    /* Rows held in registers. A group of three is padded to four. */
+    /* Rows held in registers. Other counts are padded with rows of zeros. */
     GROUP_M = 4,
     STREAM_VECTORS = 2,
     STREAM_N = STREAM_VECTORS * vector_width,
     STREAM_BLOCK_N = 4096,
-    TOTALS_STRIDE = STREAM_BLOCK_N + LINE_FLOATS,
+    /* A single row outruns the prefetcher when all eight ways of an L1 set are in use. */
+    SINGLE_STREAM_K = stream_k < 6 ? stream_k : 6,
+    TOTALS_STRIDE = STREAM_BLOCK_N + 2 * STREAM_N + LINE_FLOATS,
+    /* Columns read side by side: three fill the registers, but a single row needs more misses in flight. */
     DOT_N = 3,
+    SINGLE_DOT_N = 6,
     DOT_BLOCK_K = 4096,
 };
 
-/* Adds `depth` rows of B, each scaled by THIN_M values in `a`, to running totals. */
+INLINE int64_t padded_rows(int64_t rows) { return rows == 1 ? 1 : round_up(rows, 2); }
+
+/* Adds `depth` rows of B, each scaled by THIN_M values in `a`, to `tiles` tiles of running totals. */
 struct stream {
     float *totals;
     const float *a, *b;
-    int64_t b_stride, columns;
+    int64_t b_stride, tiles;
 };
 
-INLINE void stream_rows(int rows, int depth, const struct stream *shared) {
+INLINE void stream_tiles(int rows, int depth, const struct stream *shared) {
     const struct stream s = *shared;
-    for (int64_t column = 0; column < s.columns; column += STREAM_N) {
-        /* The last tile of B moves left until it fits; its totals keep their own place. */
-        const float *b = s.b + smaller(column, s.columns - STREAM_N);
+    /* The few values of a single row stay in registers. */
+    vector held[stream_k];
+    if (rows == 1) EACH(step, depth) held[step] = broadcast(s.a[step * THIN_M]);
+    for (int64_t column = 0; column < s.tiles * STREAM_N; column += STREAM_N) {
+        const float *b = s.b + column;
         float *totals = s.totals + column;
         vector sums[GROUP_M][STREAM_VECTORS], b_row[STREAM_VECTORS];
         EACH(i, rows) EACH(j, STREAM_VECTORS) sums[i][j] = load(totals + i * TOTALS_STRIDE + j * vector_width);
         EACH(step, depth) {
+            if (step) b = rows == 1 ? b + s.b_stride : opaque(b + s.b_stride);
             EACH(j, STREAM_VECTORS) b_row[j] = load(b + j * vector_width);
             EACH(i, rows) {
-                vector a_value = broadcast(s.a[step * THIN_M + i]);
+                vector a_value = rows == 1 ? held[step] : broadcast(s.a[step * THIN_M + i]);
                 EACH(j, STREAM_VECTORS) sums[i][j] = multiply_add(sums[i][j], a_value, b_row[j]);
             }
-            b = opaque(b + s.b_stride);
         }
         EACH(i, rows) EACH(j, STREAM_VECTORS) store(totals + i * TOTALS_STRIDE + j * vector_width, sums[i][j]);
     }
 }
 
+/* A depth of 1 comes with a single row. */
 OUTLINE void stream_group(const struct stream *s, int64_t rows, int64_t depth) {
-    if (depth == 1) stream_rows(GROUP_M, 1, s);
-    else if (rows == 1) stream_rows(1, stream_k, s);
-    else if (rows == 2) stream_rows(2, stream_k, s);
-    else stream_rows(GROUP_M, stream_k, s);
+    if (depth == 1) stream_tiles(1, 1, s);
+    else if (rows == 1) stream_tiles(1, SINGLE_STREAM_K, s);
+    else if (rows == 2) stream_tiles(2, stream_k, s);
+    else stream_tiles(GROUP_M, stream_k, s);
 }
 
-/* B is cut into stream_k bands of rows, which are read side by side. Each band is one long
- * run of addresses, which the hardware prefetcher follows without starting over. */
+/* A row is whole tiles that start on a cache line, and if need be one tile flush with each
+ * end. Those two repeat some columns, so each run has totals of its own. */
+struct run {
+    int64_t column, slot, tiles;
+};
+
+INLINE int plan_runs(struct run runs[3], const struct product *p) {
+    const int64_t head = -(uintptr_t)p->b.data / sizeof(float) % smaller(STREAM_N, LINE_FLOATS);
+    const int64_t tiles = (p->n - head) / STREAM_N;
+    int count = 0;
+    if (head) runs[count++] = (struct run){0, 0, 1};
+    runs[count++] = (struct run){head, STREAM_N, tiles};
+    if ((p->n - head) % STREAM_N) runs[count++] = (struct run){p->n - STREAM_N, (tiles + 1) * STREAM_N, 1};
+    return count;
+}
+
+/* B is cut into bands of rows, which are read side by side. Each band is one long stretch of
+ * addresses, which the hardware prefetcher follows without starting over. */
 INLINE void stream_panel(const struct product *p, struct matrix totals) {
-    const int64_t band = p->k / stream_k;
+    const int64_t bands = p->m == 1 ? SINGLE_STREAM_K : stream_k, band = p->k / bands;
     float a[stream_k * THIN_M] = {0};
-    for (int64_t pass = 0; pass < band + p->k % stream_k; pass++) {
+    struct run runs[3];
+    const struct run *runs_end = runs + plan_runs(runs, p);
+    for (int64_t i = 0; i < padded_rows(p->m); i++) clear(element(totals, i, 0), p->n + 2 * STREAM_N);
+    for (int64_t pass = 0; pass < band + p->k % bands; pass++) {
         /* The rows below the last band go one at a time. */
-        const int64_t depth = pass < band ? stream_k : 1, first = pass < band ? pass : pass + band * (stream_k - 1);
+        const bool banded = pass < band;
+        const int64_t depth = banded ? bands : 1, first = banded ? pass : pass + band * (bands - 1);
         for (int64_t i = 0; i < p->m; i++)
             for (int64_t step = 0; step < depth; step++) a[step * THIN_M + i] = *element(p->a, i, first + step * band);
-        for (int64_t i = 0; i < p->m; i += GROUP_M) {
-            struct stream s = {element(totals, i, 0), a + i, element(p->b, first, 0), band * p->b.row_stride, p->n};
-            stream_group(&s, p->m - i, depth);
-        }
+        for (int64_t i = 0; i < p->m; i += banded ? GROUP_M : 1)
+            for (const struct run *run = runs; run != runs_end; run++) {
+                struct stream s = {element(totals, i, run->slot), a + i, element(p->b, first, run->column),
+                                   band * p->b.row_stride, run->tiles};
+                stream_group(&s, padded_rows(p->m) - i, depth);
+            }
     }
+    for (const struct run *run = runs; run != runs_end; run++)
+        copy_matrix(corner(p->c, 0, run->column), corner(totals, 0, run->slot), p->m, run->tiles * STREAM_N);
 }
 
 /* B is row-major and at least STREAM_N wide. */
 OUTLINE bool multiply_streaming(const struct product *p) {
-    const int64_t width = even_block(p->n, STREAM_BLOCK_N, STREAM_N);
-    struct scratch scratch = allocate(round_up(p->m, GROUP_M) * TOTALS_STRIDE);
+    struct scratch scratch = allocate(padded_rows(p->m) * TOTALS_STRIDE);
     if (!scratch.allocation) return false;
-    const struct matrix totals = {scratch.data, TOTALS_STRIDE, 1};
+    const int64_t width = even_block(p->n, STREAM_BLOCK_N, STREAM_N);
     for (int64_t j = 0; j < p->n; j += width) {
         const struct product panel = part_of(p, 0, smaller(j, p->n - STREAM_N), p->m, width);
-        const int64_t last_tile = round_up(panel.n, STREAM_N) - STREAM_N;
-        for (int64_t i = 0; i < round_up(p->m, GROUP_M); i++) clear(element(totals, i, 0), width);
-        stream_panel(&panel, totals);
-        copy_matrix(panel.c, totals, p->m, last_tile);
-        copy_matrix(corner(panel.c, 0, panel.n - STREAM_N), corner(totals, 0, last_tile), p->m, STREAM_N);
+        stream_panel(&panel, (struct matrix){scratch.data, TOTALS_STRIDE, 1});
     }
     free(scratch.allocation);
     return true;
@@ -88,33 +116,36 @@ INLINE float sum_lanes(const vector *x) {
 }
 
 /* Leaves each dot product spread over a vector's lanes, and without the steps that do not fill a vector. */
-INLINE void dot_tile(int rows, vector totals[GROUP_M][DOT_N], const struct product *p, const float *a,
-                     const float *const b[DOT_N]) {
-    vector sums[GROUP_M][DOT_N], b_part[DOT_N];
-    EACH(i, rows) EACH(j, DOT_N) sums[i][j] = (vector){0};
-    for (int64_t step = 0; step + vector_width <= p->k; step += vector_width) {
-        EACH(j, DOT_N) b_part[j] = load(b[j] + step);
-        EACH(j, DOT_N) prefetch(b[j] + step, DOT_N * p->b.column_stride);
+INLINE void dot_tile(int rows, int columns, vector totals[GROUP_M][SINGLE_DOT_N], const struct product *p,
+                     const float *a, const float *const b[SINGLE_DOT_N]) {
+    vector sums[GROUP_M][SINGLE_DOT_N], b_part[SINGLE_DOT_N];
+    const int64_t a_stride = p->a.row_stride, whole = p->k & -vector_width;
+    EACH(i, rows) EACH(j, columns) sums[i][j] = (vector){0};
+    for (int64_t step = 0; step < whole; step += vector_width) {
+        EACH(j, columns) b_part[j] = load(b[j] + step);
+        if (rows > 1) EACH(j, columns) prefetch(b[j] + step, 8 * LINE_FLOATS);
         EACH(i, rows) {
-            vector a_part = load(a + i * p->a.row_stride + step);
-            EACH(j, DOT_N) sums[i][j] = multiply_add(sums[i][j], a_part, b_part[j]);
+            vector a_part = load(a + i * a_stride + step);
+            EACH(j, columns) sums[i][j] = multiply_add(sums[i][j], a_part, b_part[j]);
         }
     }
-    EACH(i, rows) EACH(j, DOT_N) totals[i][j] = sums[i][j];
+    EACH(i, rows) EACH(j, columns) totals[i][j] = sums[i][j];
 }
 
-OUTLINE void dot_group(const struct product *p, int64_t row, int64_t column, bool accumulate) {
-    const int64_t rows = smaller(GROUP_M, p->m - row), columns = smaller(DOT_N, p->n - column);
-    const float *a = element(p->a, row, 0), *b[DOT_N];
-    EACH(j, DOT_N) b[j] = element(p->b, 0, column + smaller(j, columns - 1));
-    vector totals[GROUP_M][DOT_N];
-    if (rows == 1) dot_tile(1, totals, p, a, b);
-    else if (rows == 2) dot_tile(2, totals, p, a, b);
-    else dot_tile(GROUP_M, totals, p, a, b);
+/* Takes one column from each band, starting at `column`. */
+OUTLINE void dot_group(const struct product *p, int64_t row, int64_t column, int64_t band, bool accumulate) {
+    const int64_t rows = smaller(GROUP_M, p->m - row);
+    const float *a = element(p->a, row, 0), *b[SINGLE_DOT_N];
+    EACH(j, SINGLE_DOT_N) b[j] = element(p->b, 0, smaller(column + j * band, p->n - 1));
+    vector totals[GROUP_M][SINGLE_DOT_N];
+    if (p->m == 1) dot_tile(1, SINGLE_DOT_N, totals, p, a, b);
+    else if (rows <= 2) dot_tile(2, DOT_N, totals, p, a, b);
+    else dot_tile(GROUP_M, DOT_N, totals, p, a, b);
     for (int64_t i = 0; i < rows; i++)
-        for (int64_t j = 0; j < columns; j++) {
-            float sum = sum_lanes(&totals[i][j]), *c = element(p->c, row + i, column + j);
-            for (int64_t step = p->k & -vector_width; step < p->k; step++) sum += a[i * p->a.row_stride + step] * b[j][step];
+        for (int64_t j = 0; column + j * band < p->n; j++) {
+            float sum = sum_lanes(&totals[i][j]), *c = element(p->c, row + i, column + j * band);
+            for (int64_t step = p->k & -vector_width; step < p->k; step++)
+                sum += a[i * p->a.row_stride + step] * b[j][step];
             *c = accumulate ? *c + sum : sum;
         }
 }
@@ -122,17 +153,18 @@ OUTLINE void dot_group(const struct product *p, int64_t row, int64_t column, boo
 /* B is column-major, so each element of C is the dot product of two contiguous runs. */
 OUTLINE bool multiply_dots(const struct product *p) {
     const int64_t depth = even_block(p->k, DOT_BLOCK_K, LINE_FLOATS), a_stride = padded_stride(depth);
-    struct scratch scratch = allocate(round_up(p->m, GROUP_M) * a_stride);
+    struct scratch scratch = allocate(padded_rows(p->m) * a_stride);
     if (!scratch.allocation) return false;
+    const int64_t band = divide_up(p->n, p->m == 1 ? SINGLE_DOT_N : DOT_N);
     struct product block = *p;
     block.a = (struct matrix){scratch.data, a_stride, 1};
-    if (p->m % GROUP_M == 3) clear(element(block.a, p->m, 0), depth);
+    if (padded_rows(p->m) > p->m) clear(element(block.a, p->m, 0), depth);
     for (int64_t step = 0; step < p->k; step += depth) {
         block.b = corner(p->b, step, 0);
         block.k = smaller(depth, p->k - step);
         copy_matrix(block.a, corner(p->a, 0, step), p->m, block.k);
-        for (int64_t j = 0; j < p->n; j += DOT_N)
-            for (int64_t i = 0; i < p->m; i += GROUP_M) dot_group(&block, i, j, step > 0);
+        for (int64_t j = 0; j < band; j++)
+            for (int64_t i = 0; i < p->m; i += GROUP_M) dot_group(&block, i, j, band, step > 0);
     }
     free(scratch.allocation);
     return true;

@@ -3,6 +3,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+/* Vectors wider than the CPU's are passed only to inlined functions, where no calling convention applies. */
+#pragma GCC diagnostic ignored "-Wpsabi"
+
 /* Register tiles are arrays, which stay in registers only once their loops are fully unrolled. */
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, noclone))

@@ -1,4 +1,4 @@
-"""Time and peak memory of reading a large PyTorch trace, plain and gzipped.
+"""Processor time and peak memory of reading a large PyTorch trace, plain and gzipped.
 
     python benchmarks/workloads.py TRACE [--gigabytes 1]
 
@@ -11,7 +11,6 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,11 @@ from dse.workloads.reading import read_workload
 
 # VmHWM starts afresh in a new program, whereas getrusage carries over the parent's peak.
 READER = """
-import re, sys
+import re, sys, time
 from pathlib import Path
 from dse.workloads.reading import read_workload
 calls = sum(entry.weight for entry in read_workload(Path(sys.argv[1])).entries)
-print(calls, re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
+print(calls, time.process_time(), re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
 """
 
 
@@ -58,13 +57,10 @@ def main() -> None:
         repeats = write_repeated(events, plain, packed, options.gigabytes * 1e9)
         print(f"{plain.stat().st_size / 1e9:.2f} GB, {len(events) * repeats:,} events")
         for path in (plain, packed):
-            start = time.perf_counter()
-            found, peak_kib = subprocess.check_output([sys.executable, "-c", READER, path]).split()
-            seconds = time.perf_counter() - start
-            assert float(found) == calls * repeats, f"{found!r} calls, not {calls * repeats}"
-            print(
-                f"{path.name:14} {seconds:5.1f} s {int(peak_kib) * 1024 / 1e6:5.0f} MB {int(found):,} calls"
-            )
+            output = subprocess.check_output([sys.executable, "-c", READER, path])
+            found, seconds, peak_kib = map(float, output.split())
+            assert found == calls * repeats, f"{found} calls, not {calls * repeats}"
+            print(f"{path.name:14} {seconds:5.1f} CPU s {peak_kib * 1024 / 1e6:5.0f} MB {found:,.0f} calls")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def _cells(path: Path, lines: Iterator[str], separator: str, before: int) -> Ite
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if "".join(cells).strip("-:=") and not cells[0].startswith("#"):
+            if "".join(cells).strip("-:=") and not cells[0].startswith(("#", "```")):
                 yield before + reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path}, line {before + reader.line_num}: {error}") from None
@@ -88,6 +88,8 @@ def parse_number(text: str, separator: str, *, whole: bool = False) -> float:
 
     Files with semicolons come from both conventions, so there only an unmistakable mark is taken.
     """
+    if text.isascii() and text.isdigit() and len(text) < 19:
+        return int(text)
     digits = re.sub(r"(?<=[0-9])[\s_'’](?=[0-9]{3}(?![0-9]))", "", text)
     if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", digits):
         if "," in digits and (separator != ";" or (whole and not digits.endswith("000"))):

@@ -1,6 +1,7 @@
 """One name for each element type, however a framework or library spells it."""
 
 import re
+from functools import lru_cache
 
 _SPELLINGS = {
     "fp64": "f64 float64 double",
@@ -31,5 +32,10 @@ _NAMES = {
 
 def dtype_name(spelling: object) -> str | None:
     """`torch.bfloat16`, `c10::BFloat16` and `bf16_r` are all `bf16`. None for an unknown type."""
-    word = re.sub(r"^(torch\.|np\.|numpy\.|tl\.|dtypes\.|c10::|at::)|_r$", "", str(spelling).strip().lower())
+    return _known_name(str(spelling))
+
+
+@lru_cache(maxsize=256)
+def _known_name(spelling: str) -> str | None:
+    word = re.sub(r"^(torch\.|np\.|numpy\.|tl\.|dtypes\.|c10::|at::)|_r$", "", spelling.strip().lower())
     return _NAMES.get(re.sub(r"[\s_<>-]", "", word))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 from dse.space.records import Point, Value
@@ -24,13 +25,17 @@ class Family:
     follows: Mapping[str, str]
     quiet: tuple[str, ...]  # left out of a problem while they are neutral or equal to their leader
 
-    @property
+    @cached_property
     def fields(self) -> tuple[str, ...]:
         return (*self.sizes, *self.traits)
 
-    @property
+    @cached_property
     def required(self) -> list[str]:
         return [name for name in self.sizes if name not in self.neutral and name not in self.follows]
+
+    @cached_property
+    def _blank(self) -> dict[str, Value | None]:
+        return {name: self.neutral.get(name) for name in self.fields}
 
     def implied(self, name: str, values: Mapping[str, Value]) -> Value | None:
         """What a field is when it is not given."""
@@ -38,14 +43,19 @@ class Family:
 
     def spelled_out(self, values: Mapping[str, Value]) -> dict[str, Value]:
         """With every field that the given ones imply, in the family's order."""
-        found = {name: values.get(name, self.implied(name, values)) for name in self.fields}
-        return {name: value for name, value in found.items() if value is not None} | dict(values)
+        full = {**self._blank, **values}
+        for name, leader in self.follows.items():
+            if full[name] is None:
+                full[name] = full[leader]
+        return {name: value for name, value in full.items() if value is not None}
 
     def problem(self, values: Mapping[str, Value]) -> Point:
         """The one spelling of a problem, so that equal problems have equal keys."""
         full = self.spelled_out(values)
-        idle = {name for name in self.quiet if full.get(name) == self.implied(name, full)}
-        return Point({name: value for name, value in full.items() if name not in idle})
+        for name in self.quiet:
+            if name in full and full[name] == self.implied(name, full):
+                del full[name]
+        return Point(full)
 
     def trait_value(self, name: str, spelling: object) -> Value | None:
         """The value that a word stands for, or None."""
@@ -150,10 +160,10 @@ def _sizes(family: Family, problem: Mapping[str, Value]) -> dict[str, int]:
 def flaw(family: Family, problem: Mapping[str, Value]) -> str | None:
     """Why there is nothing to compute, if so."""
     sizes = _sizes(family, problem)
-    if any(size <= 0 for name, size in sizes.items() if not name.startswith("padding")):
-        return "a size is 0"
     if min(sizes.values()) < 0:
-        return "the padding is negative"
+        return "a size is negative"
+    if any(size == 0 and not name.startswith("padding") for name, size in sizes.items()):
+        return "a size is 0"
     if family is CONV and any(sizes[side] % sizes["groups"] for side in ("in_channels", "out_channels")):
         return "the groups do not divide the channels"
     if family is CONV and any(output_extent(sizes, axis) <= 0 for axis in AXES):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dse.space import limits
 from dse.space.errors import InputError
-from dse.space.records import Value
+from dse.space.records import Value, parse_value
 from dse.workloads.dtypes import dtype_name
 from dse.workloads.families import GEMM
 from dse.workloads.tally import Tally
@@ -51,6 +51,7 @@ class _Config:
         if key is None and default is None:
             raise InputError(f'{self.path} is JSON, but neither a trace nor a model\'s config with "{name}"')
         value: Any = self.values[key] if key else default
+        value = parse_value(value) if isinstance(value, str) else value
         if type(value) not in (int, float) or not 0 <= value < 2**31 or value != int(value):
             raise InputError(f'{self.path}: "{key}" must be a whole number below 2^31, not {str(value)[:40]}')
         return int(value)

@@ -19,6 +19,7 @@ from dse.workloads.tunable_op import ENTRY, read_tunable_op
 from dse.workloads.workload import Workload
 
 HEAD_BYTES = 2**20  # a model's config fits in this, and a format shows itself within it
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # as `grep --color` leaves in a log
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
 
 
@@ -69,6 +70,7 @@ def _first_call(pattern: re.Pattern[str], text: str) -> int | None:
 
 
 def _read_lines(path: Path, text: str, fields: Collection[str]) -> Workload:
+    text = _COLOUR.sub("", text)
     # Whichever begins first decides: a table may have a column of commands, and a log a table of results.
     entry, command = _first_call(ENTRY, text[:HEAD_BYTES]), _first_call(COMMAND, text)
     begins = min((start for start in (entry, command) if start is not None), default=HEAD_BYTES)
@@ -78,6 +80,8 @@ def _read_lines(path: Path, text: str, fields: Collection[str]) -> Workload:
         return read_tunable_op(path, text)
     if command is not None:
         return read_command_log(path, text)
+    if re.search(r'^\{\s*"', text[:2000], re.MULTILINE):
+        raise InputError(f"{path}, line 1: there is text before the JSON; remove it")
     if not text.strip():
         raise InputError(f"{path} is empty")
     raise InputError(

@@ -14,6 +14,8 @@ from dse.workloads.families import FAMILIES, GEMM, Family, blas_leading_dimensio
 from dse.workloads.tally import PADDING_DROPPED, Tally
 from dse.workloads.workload import Workload
 
+_TOTALS = ("total", "totals", "grand total", "subtotal")
+
 
 def has_header(path: Path, text: str, fields: Collection[str]) -> bool:
     return _find(path, text, fields) is not None
@@ -93,6 +95,9 @@ class _RowReader:
         return self.used[key]
 
     def read(self, line: int, cells: list[str]) -> None:
+        if next(filter(None, cells), "").lower().rstrip(":") in _TOTALS and self.family:
+            self.tally.skip("it holds totals")
+            return
         family = self.family
         if (index := self.positions(family).get(FAMILY)) is not None and family:
             family = FAMILIES.get(cells[index].lower(), family)
@@ -148,6 +153,8 @@ class _RowReader:
 
     def gemm_values(self, values: dict[str, Value], row: Mapping[str, str]) -> dict[str, Value]:
         present = self.positions(GEMM)
+        if present.keys().isdisjoint((*TRANSPOSES, *LEADING_DIMENSIONS, *AITER)):
+            return values
         m, n, k = (int(values[name]) for name in "mnk")
         if any(name in present for name in TRANSPOSES):
             if "layout" in row:

@@ -1,4 +1,4 @@
-"""Streams the events of a Chrome trace of any size, a few megabytes at a time."""
+"""Streams the events of a Chrome trace of any size, a megabyte at a time."""
 
 import io
 import re
@@ -51,7 +51,7 @@ def event_batches(path: Path, head: bytes, stream: io.BufferedIOBase) -> Iterato
             events, pending = _split(pending + more)
             yield events
             if len(pending) > limits.TRACE_EVENT_BYTES:
-                raise _stuck(path, pending)
+                raise InputError(f"{path}: an event may have at most {limits.TRACE_EVENT_BYTES >> 20} MiB")
         yield _decode(pending + b"}" * is_list).trace_events
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         cause = re.sub(r" \(byte \d+\)|\[\d+\]", "", str(error))  # positions count from the last cut
@@ -63,21 +63,13 @@ def _split(text: bytes) -> tuple[list[Event], bytes]:
     gaps = list(_GAP.finditer(text, max(0, len(text) - 2**14))) or list(_GAP.finditer(text[-PIECE_BYTES:]))
     for gap in reversed(gaps[-_CUTS_TRIED:]):
         offset = len(text) - len(gap.string)
+        cut = offset + gap.start() + 1
         try:
-            events = _decode(text[: offset + gap.start() + 1] + b"]}").trace_events
-        except msgspec.ValidationError:
-            raise
-        except msgspec.DecodeError:
+            events = _decode(text[:cut] + b"]}").trace_events
+        except msgspec.DecodeError as error:
+            fault = re.search(r"\(byte (\d+)\)", str(error))
+            if isinstance(error, msgspec.ValidationError) or (fault and int(fault[1]) < cut - 1):
+                raise  # the file is at fault, not the cut
             continue
         return events, _OPENING + text[offset + gap.end() :]
     return [], text
-
-
-def _stuck(path: Path, pending: bytes) -> Exception:
-    """Why no cut was found in so much text: a fault in it, or else one huge event."""
-    try:
-        _decode(pending)
-    except msgspec.DecodeError as error:
-        if "truncated" not in str(error):
-            return error
-    return InputError(f"{path}: an event of a trace may have at most {limits.TRACE_EVENT_BYTES >> 20} MiB")

@@ -51,7 +51,7 @@ def test_bench_logs_take_their_weights_from_uniq(read):
 
 
 def test_repeated_lines_are_calls_and_other_output_is_counted(read):
-    line = "12:00:01 rocblas-bench -f gemm -m 1 -n 2 -k 3\n"
+    line = "12:00:01 \x1b[01;31m\x1b[Krocblas-bench\x1b[m\x1b[K -f gemm -m 1 -n 2 -k 3\n"
     workload = read(line + "transA,transB,M,N,K\nN,N,1,2,3\n" + line)
     assert pairs(workload) == [("m=2,n=1,k=3,dtype=fp32,layout=rrr", 2)] and workload.weighted
     assert workload.notes[0].startswith("Skipped 2 lines")

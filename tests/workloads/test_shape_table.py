@@ -25,6 +25,7 @@ def pairs(workload):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "Shapes for m and n\n\n" + CLEAN + ",,,,\n",
+        f"```csv\n{CLEAN}```\n",
         "# from hipblaslt-bench -m 1\n" + CLEAN,
         "M;N;K;DType;Count\n1024,0;16;8;torch.bfloat16;2\n4;5;6;half;0,5\n",
         'm,n,k,Data Type,calls\n"1,024",16.0,8,BFloat16,2\n4,5,6,float16,50%\n',
@@ -109,6 +110,11 @@ def test_what_is_skipped_or_dropped_is_counted(read):
     workload = read("m,n,k,lda,count\n0,2,3,3,1\n1,2,3,3,0\n1,2,3,8,1\n")
     assert pairs(workload) == [("m=1,n=2,k=3", 1)]
     assert [note.partition(":")[0] for note in workload.notes] == ["Skipped 1 row"] * 2 + ["Simplified 1 row"]
+
+
+def test_a_row_of_totals_is_no_problem(read):
+    workload = read("layer,m,n,k\nup,1,2,3\nTotal,1,2,3\n")
+    assert pairs(workload) == [("m=1,n=2,k=3", 1)] and "totals" in workload.notes[-1]
 
 
 def test_a_table_for_the_users_own_space_has_no_family(read):

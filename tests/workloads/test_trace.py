@@ -195,6 +195,12 @@ def test_an_unusable_trace_says_why(read, content, message):
         read(content)
 
 
+def test_a_fault_early_in_a_long_trace_is_reported_without_reading_on(read, monkeypatch):
+    monkeypatch.setattr(limits, "TRACE_EVENT_BYTES", 2**20)
+    with pytest.raises(InputError, match="JSON is malformed"):
+        read(trace(*[{"name": "x" * 1000}] * 4000).replace('"name"', "name", 1))
+
+
 def test_an_event_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "TRACE_EVENT_BYTES", 2**20)
     with pytest.raises(InputError, match="at most 1 MiB"):

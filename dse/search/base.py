@@ -29,6 +29,11 @@ class Task:
     seed: int = 0
     priors: Sequence[Sequence[Trial]] = ()  # the trials of each other device or workload, as they were read
 
+    @property
+    def is_limited(self) -> bool:
+        """Whether problems must share kernels."""
+        return len(self.weights) > 1 and (self.kernels is not None or self.within is not None)
+
 
 class Search(Protocol):
     def ask(self, builds: int, limit: int, progress: float = 0.0) -> list[Pair]:

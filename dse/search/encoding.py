@@ -16,7 +16,7 @@ Indices = NDArray[np.intp]
 Keys = NDArray[np.uint64]
 
 MOST_LABELS = 32  # a number with more values than this is known by its magnitude alone
-WEIGHTS = {"magnitude": 0.6, "label": 0.15, "switch": 0.3, "round": 0.15, "feature": 0.1, "size": 0.5}
+WEIGHTS = {"magnitude": 0.5, "label": 0.05, "switch": 0.12, "round": 0.4, "feature": 0.1, "size": 0.5}
 
 
 class Encoder:

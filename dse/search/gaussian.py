@@ -9,12 +9,13 @@ from scipy.linalg import lapack
 
 Array = NDArray[Any]
 
-NOISE = 0.02  # the expected variance of noise, against a signal of 1
+NOISE = 0.008  # the expected variance of noise, against a signal of 1
 LEAST_NOISE = 1e-3  # keeps single precision safe
 LEVEL = 2.0  # the variance of the constant term
-ADDITIVE = 0.0  # the variance of the term in which each column acts alone
-WEIGHT_SPREAD = 1.2  # of the logarithm of a weight, before any data
-FIT_STEPS = 10
+ADDITIVE = 0.5  # the variance of the term in which each column acts alone
+WEIGHT_SPREAD = 1.5  # of the logarithm of a weight, before any data
+FIT_STEPS = 8
+DOUBT = 1.2  # the fitted variance is too low where trials were chosen for being good
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,12 @@ class Metric:
         scaled: Array = features * np.exp(self.logs[groups] / 2).astype(np.float32)
         return scaled
 
-    def fit(self, evidence: Evidence, steps: int = 0) -> None:
+    def fit(self, evidence: Evidence, steps: int = FIT_STEPS) -> None:
         """Climbs the posterior by resilient propagation, which needs no line search."""
         if not np.ptp(evidence.values):
             return
         sizes, previous = np.full(len(self.logs), 0.3), np.zeros(len(self.logs))
-        for _ in range(steps or FIT_STEPS):
+        for _ in range(steps):
             signs = np.sign(self._gradient(evidence) - (self.logs - self.expected) / WEIGHT_SPREAD**2)
             sizes *= np.where(signs * previous > 0, 1.2, np.where(signs * previous < 0, 0.5, 1))
             self.logs = np.clip(self.logs + signs * sizes, -9, 4)
@@ -57,7 +58,7 @@ class Metric:
 
     def _gradient(self, evidence: Evidence) -> Array:
         """Of the log likelihood, with the amplitude at its best."""
-        points = self.scale(evidence.features).astype(np.float64)
+        points = self.scale(evidence.features)
         products = points @ points.T
         distances = _distances(points, points, products)
         decay = np.exp(-distances)
@@ -67,6 +68,7 @@ class Metric:
         values = evidence.values - evidence.values.mean()
         solved = inverse @ values
         pull = (np.outer(solved, solved * len(values) / (values @ solved)) - inverse) / 2
+        pull = pull.astype(np.float32)
         slopes = pull * (1 + distances) * decay * (-5 / 6)
         columns = 2 * slopes.sum(axis=1) @ points**2
         columns += (points * ((ADDITIVE * pull - 2 * slopes) @ points)).sum(axis=0)
@@ -77,12 +79,11 @@ class Metric:
 class Posterior:
     def __init__(self, metric: Metric, evidence: Evidence) -> None:
         self.points = metric.scale(evidence.features)
-        points = self.points.astype(np.float64)
-        whitener = _whitener(_covariance(points, points) + evidence.shared, metric.noise)
+        whitener = _whitener(_covariance(self.points, self.points) + evidence.shared, metric.noise)
         self.noise = metric.noise
         self.level = float(evidence.values.mean())
         whitened = whitener @ (evidence.values - self.level)
-        self.amplitude = max(float(np.mean(whitened**2)), 1e-4)
+        self.amplitude = max(float(np.mean(whitened**2)), 1e-4) * DOUBT
         solved = whitener.T @ whitened
         self.smoothed = evidence.values - metric.noise * solved  # the observations without their noise
         self._solved, self._whitener = solved.astype(np.float32), whitener.astype(np.float32)
@@ -95,8 +96,8 @@ class Posterior:
     def predict(self, points: Array, trend: Array | float, terms: Array, known_terms: Array) -> "Running":
         """`terms` are the columns of a linear part, and `known_terms` the same for the evidence."""
         covariance = _covariance(points, self.points)
-        if terms.size:
-            covariance += terms @ known_terms.T
+        if terms.any():
+            covariance += terms * known_terms.T if terms.shape[1] == 1 else terms @ known_terms.T
         mean = covariance @ self._solved + (self.level + trend)
         return Running(self, points, terms, mean, covariance @ self._whitener.T)
 
@@ -142,9 +143,8 @@ def _covariance(first: Array, second: Array) -> Array:
     products = first @ second.T
     covariance = _matern(_distances(first, second, products))
     covariance += LEVEL
-    if ADDITIVE:
-        products *= ADDITIVE
-        covariance += products
+    products *= ADDITIVE
+    covariance += products
     return covariance
 
 
@@ -175,7 +175,7 @@ def _matern(distances: Array) -> Array:
 def _whitener(covariance: Array, noise: float) -> Array:
     """The inverse of the Cholesky factor."""
     while True:
-        noisy = covariance.copy()
+        noisy = covariance.astype(np.float64)
         noisy.flat[:: len(noisy) + 1] += noise
         factor, failed = lapack.dpotrf(noisy.T, lower=True, overwrite_a=True)
         if not failed:

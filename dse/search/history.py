@@ -69,6 +69,15 @@ class History:
         numbers = self.configs[order[kept][np.argsort(ranks[kept], kind="stable")]]
         return np.array(list(dict.fromkeys(numbers.tolist())), np.intp)
 
+    def shares(self) -> Array:
+        """Of each problem in what is minimized."""
+        task = self.encoder.task
+        weights = np.array(list(task.weights.values()), float)
+        if task.minimize == "total" and (known := np.isfinite(self.best_ms)).any():
+            weights *= np.where(known, self.best_ms, self.best_ms[known].mean())
+        shares: Array = np.maximum(weights / (weights.sum() or 1), 1e-6).astype(np.float32)
+        return shares
+
     def _rate(self) -> None:
         if self._barred:
             kinds = len(self.encoder.traits)

@@ -105,6 +105,10 @@ class Batch:
         self.pairs.append(Pair(config, problem))
         return True
 
+    def drain(self, queue: list[Pair]) -> None:
+        """Takes pairs from the queue, leaving there those that do not fit and may yet be tried."""
+        queue[:] = [pair for pair in queue if self.ledger.is_open(*pair) and not self.add(*pair)]
+
     def serve_unproven(self, pick: Callable[[Problem], Config | None]) -> None:
         """Gives a pair to each problem with no ok trial, and leaves only the room that those can spare."""
         ledger, waiting, stuck = self.ledger, 0, False

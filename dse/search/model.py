@@ -11,19 +11,23 @@ from dse.search.base import Pair, Task
 from dse.search.costs import Costs
 from dse.search.encoding import Encoder
 from dse.search.gaussian import Array
+from dse.search.generality import Generality
 from dse.search.history import History
 from dse.search.ledger import Batch, Ledger
 from dse.search.opening import opening
+from dse.search.outlook import Surveyor
+from dse.search.plan import Round
 from dse.search.pool import Candidates
 from dse.search.priors import Prior
-from dse.search.rounds import Round, Rounds
+from dse.search.pursuit import Pursuit
+from dse.search.rounds import Rounds
 from dse.search.screening import Screen
 from dse.search.stopping import reason_to_stop
 from dse.search.surrogate import Surrogate
 from dse.search.sweep import Sweep
 from dse.space.records import CRASH, OK, OUT_OF_RESOURCES, WRONG, Build, Config, Kernel, Problem, Trial
 
-OPENING = 6  # configs before the model takes over
+OPENING = 8  # configs before the model takes over
 OPENING_WITH_PRIORS = 3
 TINY = 32  # a space of no more configs is exhausted, unless a budget ends it first
 
@@ -44,27 +48,30 @@ class ModelSearch:
         candidates = Candidates(self.encoder, rng)
         with _thread_pools().limit(limits=1, user_api="blas"):
             priors = [prior for trials in task.priors if (prior := Prior(trials, self.encoder, rng))]
-        self.rounds = Rounds(self.ledger, Surrogate(self.history, priors, rng), candidates, self.costs)
+        surveyor = Surveyor(self.ledger, Surrogate(self.history, priors, rng), candidates)
+        generality = Generality(candidates)
+        is_single = len(task.weights) == 1 and not generality.varies
+        self.rounds = Pursuit(surveyor) if is_single else Rounds(surveyor, self.costs, generality)
         self.round = Round()
-        self._opening = self._openings(opening(candidates, priors))
+        self._opening = self._openings(opening(candidates, generality, priors))
         self._opened: list[tuple[Config, Array]] = []
         self._opening_size = max(OPENING_WITH_PRIORS, len(priors) + 1) if priors else OPENING
         self._is_tiny = all(task.configs[traits].listing.count <= TINY for traits in self.encoder.traits)
         self._best_ms: dict[Problem, float] = {}
         self._building: set[Kernel] = set()
-        self._is_opening = True
+        self._is_opening, self._is_ending = True, False
 
     def ask(self, builds: int, limit: int, progress: float = 0.0) -> list[Pair]:
         batch = Batch(self.ledger, builds, limit)
         # Idle BLAS threads spin, which would disturb the timing of a CPU kernel.
         with _thread_pools().limit(limits=1, user_api="blas"):
             batch.serve_unproven(self._first_for)
-            self._drain(batch, self.round.pairs)
-            if batch.room and batch.builds > 0 and not (batch.pairs and builds == 1):
+            batch.drain(self.round.pairs)
+            if batch.room and batch.builds > 0 and not (batch.pairs and (builds == 1 or self._is_ending)):
                 self._extend(batch, progress)
             if not batch.pairs and builds <= 0 and self._would_idle():
                 batch.limit = min(batch.limit, len(self.encoder.problems))
-                self._drain(batch, self.round.spares)
+                batch.drain(self.round.spares)
         self._building |= batch.kernels
         return batch.pairs
 
@@ -104,7 +111,8 @@ class ModelSearch:
             return None
         reason = reason_to_stop(self.history, self.round.promise)
         lacking = [pair for pair in self.round.unfinished if self.ledger.is_open(*pair)]
-        if reason and lacking:
+        self._is_ending = bool(reason and lacking)
+        if self._is_ending:
             self.round.pairs = lacking
             return None
         return reason
@@ -122,13 +130,9 @@ class ModelSearch:
             self._open(batch)
         if len(self.history) and not (self._is_opening and batch.pairs):
             self.round = self.rounds.next(min(batch.builds, batch.room), progress)
-            self._drain(batch, self.round.pairs)
+            batch.drain(self.round.pairs)
         if not batch.pairs:
             self._sweep.fill(batch)
-
-    def _drain(self, batch: Batch, queue: list[Pair]) -> None:
-        """Moves pairs from the queue to the batch, leaving those that do not fit."""
-        queue[:] = [pair for pair in queue if self.ledger.is_open(*pair) and not batch.add(*pair)]
 
     def _openings(self, rows: Iterator[tuple[Array, Array]]) -> Iterator[tuple[Config, Array]]:
         for row, suits in rows:
@@ -144,7 +148,7 @@ class ModelSearch:
             turns = np.roll(np.arange(len(problems)), -share * len(self._opened))
             pairs = [Pair(config, problems[place]) for place in turns[suits[turns]][:share]]
             self.round.pairs += pairs
-            self._drain(batch, self.round.pairs)
+            batch.drain(self.round.pairs)
 
     def _first_for(self, problem: Problem) -> Config | None:
         """For a problem with no ok trial: a config that did well elsewhere, else one from the opening."""

@@ -1,18 +1,27 @@
 """Picks a round's pairs: the most expected gain for the cost, and unlike each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from dse.search.base import Pair
 from dse.search.gaussian import Array, correlation
 from dse.search.outlook import Outlook
 
-SHORTLIST = 256
+SHORTLIST = 256  # kernels
 OVERLAP = 0.8  # how much of a pair's gain an identical pending pair would take away
 RIVALRY = 0.15  # and how much any other on the same problem takes
-LOCAL_EVERY = 3
+LOCAL_EVERY = 3  # one new kernel in this many differs from a leader in one parameter only
 
 Step = tuple[int, list[int]]  # a config's place in the pool, and the problems to run it on
+
+
+@dataclass
+class Round:
+    pairs: list[Pair] = field(default_factory=list)
+    spares: list[Pair] = field(default_factory=list)  # of built kernels, for a device that would idle
+    unfinished: list[Pair] = field(default_factory=list)  # what the leading kernels still lack
+    promise: float = 1.0  # the share of gain that is expected from the most promising config
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,10 @@ def plan(outlook: Outlook, gains: Array, demand: Demand) -> list[Step]:
     return steps
 
 
+def count_pairs(steps: list[Step]) -> int:
+    return sum(len(problems) for _, problems in steps)
+
+
 class _Kernels:
     """The most promising kernels, each with its gain on each problem."""
 
@@ -56,7 +69,7 @@ class _Kernels:
         # When runs are what is scarce, a kernel proves itself on a few problems before it goes to more.
         self.breadth = 0.7 if demand.build_cost < demand.run_costs.mean() else 0.1
         members = np.arange(outlook.traits_of.max() + 1)[:, None] == outlook.traits_of
-        gains = np.where(outlook.open, np.maximum(gains, 1e-30), 0).astype(np.float32)
+        gains = np.where(outlook.open, np.maximum(gains, 1e-20), 0).astype(np.float32)
         totals = np.array([gains[:, own].sum(axis=1) + 3 * gains[:, own].max(axis=1) for own in members])
         built = outlook.built[:, members.argmax(axis=1)].T
         count = max(SHORTLIST, 4 * demand.builds)

@@ -1,5 +1,6 @@
 """The configs that one round of the model search weighs, out of a space of any size."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,14 @@ import numpy as np
 from dse.search.encoding import Encoder, Keys, is_round
 from dse.search.gaussian import Array
 from dse.search.history import History
+from dse.search.validity import Validity
 from dse.space.configs import Rows
 
-PAIRS = 50_000  # about how many pairs one round predicts
+PAIRS = 24_000  # about how many pairs one round predicts
 FEWEST_CONFIGS, MOST_CONFIGS = 300, 900
 WIDEST_STEP = 32  # a parameter with more values than this moves to a sample of them
-ODD_VALUE = 0.3  # how likely a value that is no power of two is drawn, against one that is
-LEADERS = 3
+ODD_VALUE = 0.2  # how likely a value that is no power of two is drawn, against one that is
+LEADERS = 3  # the fewest configs whose neighbours are weighed
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,11 @@ class Candidates:
     def __init__(self, encoder: Encoder, rng: np.random.Generator) -> None:
         self.encoder, self.rng = encoder, rng
         space = encoder.task.space
-        self.configs = [encoder.task.configs[traits] for traits in encoder.traits]
+        self.validity = Validity(encoder.task)
+        self.configs = self.validity.configs
         self.widths = np.array([len(values) for values in space.params.values()], int)
         self.size = int(np.clip(PAIRS // len(encoder.problems), FEWEST_CONFIGS, MOST_CONFIGS))
         self._odd = [np.array([not is_round(value) for value in values]) for values in space.params.values()]
-        recorded = (space.kernel.recorded_rows(space, problem) for problem in encoder.problems)
-        self._recorded = [None if rows is None else np.sort(encoder.keys(rows)) for rows in recorded]
 
     def draw(self, count: int) -> Rows:
         """Listed configs at random, or all of them if they are no more."""
@@ -51,41 +52,34 @@ class Candidates:
             [r if len(r) <= share else r[self.rng.integers(len(r), size=share)] for r in listings]
         )
 
-    def oddness(self, rows: Rows) -> Array:
-        """How many of each config's values are no power of two."""
-        return sum((odd[rows[:, place]] for place, odd in enumerate(self._odd)), np.zeros(len(rows)))
+    def log_odds(self, rows: Rows) -> Array:
+        """Of each config being a winner, before any trial."""
+        odd = sum((odd[rows[:, place]] for place, odd in enumerate(self._odd)), np.zeros(len(rows)))
+        return odd * math.log(ODD_VALUE)
 
-    def around(self, history: History, promising: Rows, needed: Rows) -> Pool:
+    def around(self, history: History, promising: Rows, finalists: Rows | None) -> Pool:
         """The leaders' neighbours, what promised most last time, changes of both, and a fresh sample."""
-        several = len(self.encoder.problems) > 1
-        fastest = history.rows[history.fastest(max(LEADERS, self.size // 8 * several))]
-        leaders = fastest[: max(LEADERS, 2 * len(self.encoder.problems))]
-        near = self._thin(self._neighbours(self._thin(leaders, 64)), self.size // 3)
-        parents = np.vstack([leaders, promising[: self.size // 30]])
-        parts = [near, needed, promising, self._changed(parents, self.size // 4), self.draw(self.size // 3)]
-        if several:
-            parts.append(fastest[: self.size // 2])
-        if sum(len(configs.listing.rows) for configs in self.configs) <= self.size:
-            parts += [configs.listing.rows for configs in self.configs]
+        problems, size = len(self.encoder.problems), self.size
+        fastest = history.rows[history.fastest(size // 8 if problems > 1 else LEADERS)]
+        leaders = fastest[: max(LEADERS, 2 * problems)]
+        near = self.thin(self._neighbours(self.thin(leaders, 64)), size // (3 if finalists is None else 5))
+        if finalists is not None:
+            near = np.vstack([finalists, self.thin(self._neighbours(finalists), size // 2), near])
+        parents = np.vstack([leaders, promising[: size // 30]])
+        parts = [near, promising, fastest[: size // 2], self._changed(parents, size // 4)]
+        is_small = sum(len(configs.listing.rows) for configs in self.configs) <= size
+        parts += [configs.listing.rows for configs in self.configs] if is_small else [self.draw(size // 3)]
         return self.pool(np.vstack(parts), near=len(near))
 
     def pool(self, rows: Rows, near: int = 0) -> Pool:
         """Of the distinct rows that suit some problem. The first `near` are marked as such."""
         keys, first = np.unique(self.encoder.keys(rows), return_index=True)
         rows = rows[first]
-        allowed = [configs.passes(configs.unsized, rows, {}) for configs in self.configs]
-        valid = np.zeros((len(rows), len(self.encoder.problems)), bool)
-        for place, problem in enumerate(self.encoder.problems):
-            traits, recorded = self.encoder.traits_of[place], self._recorded[place]
-            configs = self.configs[traits]
-            valid[:, place] = allowed[traits] & configs.passes(configs.sized, rows, problem)
-            if recorded is not None:
-                found = np.searchsorted(recorded, keys, "right") > np.searchsorted(recorded, keys)
-                valid[:, place] &= found
+        valid = self.validity.of(rows)
         kept = valid.any(axis=1)
         return Pool(rows[kept], keys[kept], valid[kept], first[kept] < near)
 
-    def _thin(self, rows: Rows, count: int) -> Rows:
+    def thin(self, rows: Rows, count: int) -> Rows:
         return rows if len(rows) <= count else rows[self.rng.permutation(len(rows))[:count]]
 
     def _neighbours(self, rows: Rows) -> Rows:

@@ -40,8 +40,8 @@ class Prior:
         own = np.flatnonzero((self._problems == self.nearest[problem]) & (self._speeds > 0))
         return self._rows[own[np.argsort(-self._speeds[own], kind="stable")[:count]]]
 
-    def speeds(self, features: Features, problem: int) -> Array:
-        """The expected share of the best speed, for configs as `Encoder.of_configs` gives them."""
+    def merits(self, features: Features, problem: int) -> Array:
+        """The expected root of the share of the best speed, for configs as `Encoder.of_configs` gives them."""
         nearest = self.nearest[problem]
         if nearest not in self._posteriors:
             self._posteriors[nearest] = Posterior(self.metric, self._evidence(nearest))
@@ -94,7 +94,7 @@ class Prior:
             lots = distances[rest] + self.rng.random(len(rest))
             order = np.append(top, rest[np.argsort(lots)[: MOST_TRIALS // 2]])
         features = self.encoder.of_configs(self._rows[order]) * self._mask
-        return Evidence(features, self._speeds[order], np.diag(0.05 * distances[order]))
+        return Evidence(features, np.sqrt(self._speeds[order]), np.diag(0.05 * distances[order]))
 
 
 def _gap(first: Value, second: Value) -> float:

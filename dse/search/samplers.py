@@ -14,6 +14,10 @@ def make_search(name: str, task: Task) -> Search:
         from dse.search.model import ModelSearch
 
         return ModelSearch(task)
+    if name == "tpe":
+        from dse.search.tpe import TreeParzen
+
+        return TreeParzen(task)
     from dse.search.sweep import Sweep
 
     return Sweep(task, shuffled=name != "exhaustive")

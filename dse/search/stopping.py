@@ -3,7 +3,6 @@
 import numpy as np
 
 from dse.search.history import History
-from dse.search.outlook import shares
 
 SMALL_GAIN = 0.01
 SMALL_PROMISE = 0.002
@@ -22,7 +21,7 @@ def reason_to_stop(history: History, promise: float) -> str | None:
     earlier = np.arange(len(history)) < np.argmax(history.configs >= tried - recent)
     speeds = np.where(np.isfinite(history.best_ms), 0.0, 1.0)
     np.maximum.at(speeds, history.problems[earlier], history.speeds[earlier])
-    gain = float(shares(history) @ (1 - speeds))
+    gain = float(history.shares() @ (1 - speeds))
     if gain >= SMALL_GAIN * max(1, tried / 500):
         return None
     return (

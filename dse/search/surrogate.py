@@ -1,9 +1,13 @@
 """One model of speed over all pairs of config and problem.
 
+It models merit: the square root of a pair's speed as a share of its problem's best so far. That spends less
+on the slow end than a logarithm would, and still sees the slopes there.
+
 The weights of the features are fitted once for all problems. Each problem is then predicted from the trials
 that bear most on it, so the cost of a prediction does not grow with the study.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,17 +20,18 @@ from dse.search.priors import Prior
 from dse.space.configs import Rows
 
 MOST_TRIALS = 256  # that one prediction or one fit reads
-REFIT_GROWTH = 1.25
-FLOOR_QUANTILE = 0.0
-PRIOR_WEIGHT = 0.5
-PRIOR_SLOPE = 0.5
-PRIOR_VARIANCE = 2.0
-BORROW = 0.7
+REFIT_GROWTH = 1.35  # the weights are fitted again when the trials have grown by this factor
+FLOOR_QUANTILE = 0.1  # failures and the slowest trials all count as this slow, which keeps cliffs low
+TEAMS = 16  # how many groups of problems get their own selection of trials
+PRIOR_WEIGHT = 0.5  # of the priors' merits, as features
+PRIOR_SLOPE = 0.5  # the merit here that is expected for each unit of it there
+PRIOR_VARIANCE = 2.0  # of that slope
+BORROW = 0.7  # how far the priors' fitted weights replace the expected ones
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """Speeds as shares of each problem's best so far, with a row for each config and a column per problem."""
+    """Merits, with a row for each config and a column per problem."""
 
     mean: Array
     deviation: Array
@@ -59,28 +64,33 @@ class Surrogate:
         self._context = np.zeros((0, len(groups) - len(self.encoder.places)), np.float32)
         self._lots = np.zeros(0)
         self._fitted = 0
+        self._most = MOST_TRIALS if len(self.encoder.problems) <= 100 else MOST_TRIALS // 2
 
     def forecast(self, rows: Rows, wanted: Array) -> Forecast:
-        """Predicts the pairs that are `wanted`; the others get a speed of 0."""
+        """Predicts the pairs that are `wanted`; the others get a merit of 0."""
         self._catch_up()
         features = self.encoder.of_configs(rows)
-        scaled = self.metric.scale(features)
         mean, deviation = np.zeros(wanted.shape, np.float32), np.full(wanted.shape, 1e-6, np.float32)
         best, likeness = np.ones(wanted.shape[1], np.float32), self.problem_likeness()
         running = None
-        for problem in np.flatnonzero(wanted.any(axis=0)).tolist():
-            trials, own = self._bearing_on(problem, likeness[problem]), np.flatnonzero(wanted[:, problem])
+        for team in self._teams(likeness, np.flatnonzero(wanted.any(axis=0))):
+            trials = self._bearing_on(team, likeness[team].mean(axis=0))
             evidence = self._evidence(trials)
             posterior = Posterior(self.metric, evidence)
-            context = self._context_of(rows[own], features[own], np.full(len(own), problem))
-            points = np.hstack([scaled[own], self.metric.scale(context, features.shape[1])])
-            is_own = self.history.problems[trials] == problem
-            terms = self._terms(context, np.ones(len(own), bool), problem)
-            known_terms = self._terms(evidence.features, is_own, problem)
-            running = posterior.predict(points, self._trend(context), terms, known_terms)
-            mean[own, problem], deviation[own, problem] = running.mean, running.deviation
             smoothed = posterior.smoothed + self._trend(evidence.features)
-            best[problem] = smoothed.max(where=is_own, initial=0)
+            members, places = np.nonzero(wanted[:, team].T)
+            contexts = self._context_of(rows[places], features[places], team[members])
+            for member, problem in enumerate(team.tolist()):
+                own, context = places[members == member], contexts[members == member]
+                is_own = self.history.problems[trials] == problem
+                running = posterior.predict(
+                    self.metric.scale(np.hstack([features[own], context])),
+                    self._trend(context),
+                    self._terms(context, np.ones(len(own), bool), problem),
+                    self._terms(evidence.features, is_own, problem),
+                )
+                mean[own, problem], deviation[own, problem] = running.mean, running.deviation
+                best[problem] = smoothed.max(where=is_own, initial=0)
         return Forecast(mean, deviation, best, running)
 
     def config_points(self, rows: Rows) -> Array:
@@ -107,11 +117,11 @@ class Surrogate:
             self.metric.fit(self._evidence(self._for_fitting()))
 
     def _context_of(self, rows: Rows, features: Features, problems: Indices) -> Features:
-        """The columns that depend on the problem, with each prior's expected speed at the end."""
+        """The columns that depend on the problem, with each prior's expected merit at the end."""
         hints = np.zeros((len(rows), len(self.priors)), np.float32)
         for problem in np.unique(problems).tolist() if self.priors else ():
             own = problems == problem
-            hints[own] = np.transpose([prior.speeds(features[own], problem) for prior in self.priors]) - 0.5
+            hints[own] = np.transpose([prior.merits(features[own], problem) for prior in self.priors]) - 0.7
         return np.hstack([self.encoder.of_pairs(rows, problems), hints])
 
     def _hints(self, features: Features) -> Array:
@@ -120,7 +130,8 @@ class Surrogate:
         return features[:, features.shape[1] - count :] * (PRIOR_VARIANCE / max(count, 1)) ** 0.5
 
     def _terms(self, features: Features, is_own: Array, problem: int) -> Array:
-        offsets = is_own[:, None][:, : len(self._offsets) - 1] * self._offsets[problem] ** 0.5
+        """The columns of the linear part: the priors' merits, and the problem's own offset."""
+        offsets = is_own[:, None] * self._offsets[problem] ** 0.5
         return np.hstack([self._hints(features), offsets], dtype=np.float32)
 
     def _trend(self, features: Features) -> Array | float:
@@ -130,7 +141,7 @@ class Surrogate:
         history = self.history
         configs = self.encoder.of_configs(history.rows[history.configs[trials]])
         features, problems = np.hstack([configs, self._context[trials]]), history.problems[trials]
-        values = np.maximum(history.speeds[trials], self.floor) - self._trend(features)
+        values = np.sqrt(np.maximum(history.speeds[trials], self.floor)) - self._trend(features)
         shared: Array | float = 0.0
         if len(self._offsets) > 1:
             shared = (problems[:, None] == problems) * self._offsets[problems]
@@ -138,6 +149,15 @@ class Surrogate:
             hints = self._hints(features).astype(np.float64)
             shared = shared + hints @ hints.T
         return Evidence(features, values, shared)
+
+    def _teams(self, likeness: Array, problems: Indices) -> Iterator[Indices]:
+        """Groups of like problems that are predicted from the same trials."""
+        size = len(problems) if len(self.history) <= self._most else 1 + len(problems) // TEAMS
+        problems = self.rng.permutation(problems)
+        while len(problems):
+            problems = problems[np.argsort(-likeness[problems[0], problems], kind="stable")]
+            yield problems[:size]
+            problems = problems[size:]
 
     def _for_fitting(self) -> Indices:
         """Whole configs are drawn, fast ones more often, since only they show how problems differ."""
@@ -147,12 +167,12 @@ class Surrogate:
         lots = self.rng.random(len(history.rows))[history.configs] + self.rng.random(len(history))
         return np.argsort(lots - history.speeds)[:MOST_TRIALS]
 
-    def _bearing_on(self, problem: int, likeness: Array) -> Indices:
+    def _bearing_on(self, team: Indices, likeness: Array) -> Indices:
         """Trials on like problems and of fast configs; a config's second and later trials count for less."""
         history = self.history
-        if len(history) <= MOST_TRIALS:
+        if len(history) <= self._most:
             return np.arange(len(history))
-        closeness = (likeness + 0.1 * (np.arange(len(likeness)) == problem))[history.problems]
+        closeness = (likeness + 0.1 * np.isin(np.arange(len(likeness)), team))[history.problems]
         closest = np.zeros(len(history.rows))
         np.maximum.at(closest, history.configs, closeness)
         worth = (
@@ -160,6 +180,7 @@ class Surrogate:
             * (history.speeds + self._lots + 1)
             * np.where(closeness < closest[history.configs], 0.6, 1)
         )
-        own = np.flatnonzero(history.problems == problem)
-        worth[own[np.argsort(history.times[own])[:16]]] = np.inf
-        return np.argpartition(-worth, MOST_TRIALS)[:MOST_TRIALS]
+        for problem in team:
+            own = np.flatnonzero(history.problems == problem)
+            worth[own[np.argsort(history.times[own])[: 1 + 16 // len(team)]]] = np.inf
+        return np.argpartition(-worth, self._most)[: self._most]

@@ -19,7 +19,6 @@ from dse.receipt.cost_regression import (
 from dse.receipt.cost_terms import Factors, Term
 
 TERMS = 6  # besides the constant
-OPERATIONS = 34
 FINALISTS = 4
 LEAST_GAIN = 0.03  # the share of the loss that a further term must remove
 INTRICACY = 0.01  # the share of the loss that a further factor must remove
@@ -27,11 +26,14 @@ INTRICACY = 0.01  # the share of the loss that a further factor must remove
 
 @dataclass(frozen=True)
 class Formula:
+    """Each term has a branch, 0 for those always added. `budget` limits their operations."""
+
+    budget: int
     terms: tuple[Term, ...] = ((),)
     branches: tuple[int, ...] = (0,)
 
     def extended(self, term: Term, branch: int) -> "Formula":
-        return Formula((*self.terms, term), (*self.branches, branch))
+        return Formula(self.budget, (*self.terms, term), (*self.branches, branch))
 
     def values(self, factors: Factors) -> Array:
         """By kernel, term and problem."""
@@ -45,14 +47,16 @@ class Formula:
         return solve(seen, self.values(factors)[None], np.array([self.branches]), start[None], rounds)
 
 
-def choose_formula(factors: Factors, seen: Observations) -> tuple[Formula, Array]:
+def choose_formula(factors: Factors, seen: Observations, budget: int) -> tuple[Formula, Array]:
     """A formula and its log coefficients, by kernel and term."""
-    formula, measured = Formula(), seen.weights > 0
+    formula, measured = Formula(budget), seen.weights > 0
     fastest = np.where(measured, seen.log_times, seen.log_times[measured].max()).min(axis=1, keepdims=True)
     fitted = formula.fit(factors, seen, fastest, 0)
     problems = int(measured.any(axis=0).sum())
     for count in range(min(TERMS, problems - 1, 1 + problems // 4) if factors.items else 0):
-        terms = _promising(factors, seen, formula, fitted) if count else _leading(factors, seen, fastest)
+        terms = (
+            _promising(factors, seen, formula, fitted) if count else _leading(factors, seen, formula, fastest)
+        )
         if not terms:
             break
         longer, refitted = _best_extension(factors, seen, formula, fitted, terms)
@@ -62,7 +66,7 @@ def choose_formula(factors: Factors, seen: Observations) -> tuple[Formula, Array
     return formula, fitted.log_coefficients[0]
 
 
-def _leading(factors: Factors, seen: Observations, fastest: Array) -> list[Term]:
+def _leading(factors: Factors, seen: Observations, formula: Formula, fastest: Array) -> list[Term]:
     """First terms: those most nearly proportional to what the times have above their least."""
     least = np.exp(fastest - seen.log_times)
     weights = seen.weights * (1 - np.minimum(least, 1)) ** 2 + 1e-9 * seen.weights + 1e-30
@@ -73,7 +77,7 @@ def _leading(factors: Factors, seen: Observations, fastest: Array) -> list[Term]
         errors -= (errors * weights).sum(axis=2, keepdims=True) / weights.sum(axis=1, keepdims=True)
         return np.asarray((np.abs(errors) * weights).sum(axis=(1, 2)) + 1e-6)
 
-    return _climb(factors, Formula(), loss)
+    return _climb(factors, formula, loss)
 
 
 def _promising(factors: Factors, seen: Observations, formula: Formula, fitted: Solution) -> list[Term]:
@@ -108,7 +112,7 @@ def _climb(factors: Factors, formula: Formula, loss: Callable[[Sequence[Term]], 
         scores.update(zip(fresh, (loss(fresh) * penalties).tolist(), strict=True))
         best = []
         for term in sorted(scores, key=scores.__getitem__):
-            if scores[term] < np.inf and factors.operations([*formula.terms, term]) <= OPERATIONS:
+            if scores[term] < np.inf and factors.operations([*formula.terms, term]) <= formula.budget:
                 best.append(term)
                 if len(best) == FINALISTS:
                     break

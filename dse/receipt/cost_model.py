@@ -13,11 +13,13 @@ from dse.receipt.cost_steps import Step, apply_steps, find_steps
 from dse.receipt.cost_terms import Factors
 from dse.space.records import Value
 
-OPERATIONS = 44
+OPERATIONS = 32  # in one kernel's formula
+ALL_OPERATIONS = 320  # in all kernels' formulas, of which a dispatch evaluates every one
+FEWEST_OPERATIONS = 14
+STEP_OPERATIONS = 3
 FORMULA_KERNELS = 16  # terms are chosen on at most this many kernels and problems, for speed
 FORMULA_PROBLEMS = 72
 DOUBT = 0.3  # a kernel with one trial is charged this share more, so that a guess loses to a measurement
-COMMON = 1.0
 UNMEASURED = 1e300
 
 
@@ -59,23 +61,24 @@ def fit_model(timings: Timings, factors: Factors, columns: Indices) -> Model:
     times_ms, described = timings.times_ms[:, columns], describe_configs(timings.configs)
     factors = factors.part(np.arange(len(times_ms)), columns)
     seen = observe(times_ms, described)
-    formula, start = _start(times_ms, described, factors)
+    budget = max(FEWEST_OPERATIONS, min(OPERATIONS, ALL_OPERATIONS // timings.chosen))
+    formula, start = _start(times_ms, described, factors, budget)
     fitted = formula.fit(factors, seen, start, 8)
     relative = seen.log_times - _common_errors(seen.log_times - np.log(fitted.times[0]), seen)
     fitted = formula.fit(factors, replace(seen, log_times=relative), fitted.log_coefficients[0], 6)
     errors = np.where(seen.weights > 0, relative - np.log(fitted.times[0]), np.nan)
     counts = seen.weights.sum(axis=1)
     doubts = DOUBT * (1 / np.maximum(counts, 1) - 1 / counts.max())
-    risks = risks_ms(errors, fitted.times[0], described)
+    risks = risks_ms(errors, fitted.times[0], described, timings.chosen)
     model = Model(formula, fitted.log_coefficients[0] + doubts[:, None], risks, counts > 0)
     sizes = {name: values[columns] for name, values in timings.sizes.items()}
     costs = np.where(timings.allowed[:, columns], model.costs(factors, sizes), np.inf)
-    most = (OPERATIONS - factors.operations(formula.terms)) // 3
+    most = 2 + (OPERATIONS - factors.operations(formula.terms)) // STEP_OPERATIONS
     steps = find_steps(costs[: timings.chosen], with_risk(times_ms, risks)[: timings.chosen], sizes, most)
     return replace(model, steps=steps)
 
 
-def _start(times_ms: Array, described: Array, factors: Factors) -> tuple[Formula, Array]:
+def _start(times_ms: Array, described: Array, factors: Factors, budget: int) -> tuple[Formula, Array]:
     """A formula from the best-measured kernels, whose coefficients the other kernels start from."""
     counts = np.isfinite(times_ms).sum(axis=1)
     rows = np.argsort(-np.minimum(counts, 0.7 * counts.max()), kind="stable")[:FORMULA_KERNELS]
@@ -83,7 +86,7 @@ def _start(times_ms: Array, described: Array, factors: Factors) -> tuple[Formula
     columns = np.flatnonzero(np.isfinite(times_ms[rows]).any(axis=0))
     columns = np.sort(np.random.default_rng(0).permutation(columns)[:FORMULA_PROBLEMS])
     seen = observe(times_ms[rows][:, columns], described[rows])
-    formula, known = choose_formula(factors.part(rows, columns), seen)
+    formula, known = choose_formula(factors.part(rows, columns), seen, budget)
     log_coefficients = np.tile(np.median(known, axis=0), (len(times_ms), 1))
     log_coefficients[rows] = known
     return formula, log_coefficients
@@ -95,4 +98,4 @@ def _common_errors(errors: Array, seen: Observations) -> Array:
     errors = np.vstack([np.where(seen.weights > 0, errors, np.nan), np.zeros(errors.shape[1])])
     ranked, counts = np.sort(errors, axis=0), seen.weights.sum(axis=0).astype(int)
     middle = np.take_along_axis(ranked, np.array([counts // 2, (counts + 1) // 2]), axis=0)
-    return np.asarray(COMMON * middle[np.abs(middle).argmin(axis=0), np.arange(len(counts))])
+    return np.asarray(middle[np.abs(middle).argmin(axis=0), np.arange(len(counts))])

@@ -10,6 +10,7 @@ from dse.receipt.cost_data import Array
 
 SPIKE = 0.45  # an error in log time above this is a spike
 SHORT = 6.0  # a time is short up to this many times the shortest
+CAUTION = 1.5  # a search drops a kernel at its first spikes, so the well-measured ones understate the risk
 OWN_SPIKES = 12.0  # the expected spikes at which a kernel's own record counts as much as similar kernels'
 
 # max(time + SURCHARGE * risk, FLOOR * risk) follows time * exp((risk / time)^2) and names the time once.
@@ -21,8 +22,8 @@ def with_risk(times_ms: Array, risks: Array) -> Array:
     return np.maximum(times_ms + SURCHARGE * risks[:, None], FLOOR * risks[:, None])
 
 
-def risks_ms(errors: Array, times_ms: Array, described: Array) -> Array:
-    """Each kernel's risk above the safest one's, from errors in log time by kernel and problem.
+def risks_ms(errors: Array, times_ms: Array, described: Array, chosen: int) -> Array:
+    """Each kernel's risk above the safest chosen one's, from errors in log time by kernel and problem.
 
     A chosen kernel was lucky wherever it won, so its own trials understate its risk. A Poisson regression
     on the parameters lets the other kernels speak for it.
@@ -36,7 +37,7 @@ def risks_ms(errors: Array, times_ms: Array, described: Array) -> Array:
         return np.zeros(len(spikes))
     rates = _regress(spikes, exposure, described)
     rates *= (spikes + OWN_SPIKES) / (rates * exposure + OWN_SPIKES)
-    return np.asarray(shortest * np.sqrt(np.minimum(rates - rates.min(), 2)))
+    return np.asarray(CAUTION * shortest * np.sqrt((rates - rates[:chosen].min()).clip(0, 1)))
 
 
 def _regress(spikes: Array, exposure: Array, described: Array) -> Array:

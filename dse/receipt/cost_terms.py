@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations, compress
 from typing import Any, TypeAlias
 
@@ -29,7 +30,7 @@ class Factor:
 
     expression: Expression
     is_declared: bool
-    operations: frozenset[str]  # its subexpressions that are left for run time
+    operations: frozenset[tuple[str, int]]  # its subexpressions that are left for run time, with their work
     growth: Array  # the power of each size that it follows when all are large
 
 
@@ -78,18 +79,17 @@ class Factors:
         """The arithmetic in a sum of terms, with equal subexpressions shared as a compiler would."""
         terms = list(terms)
         shared = frozenset().union(*(self.items[place].operations for term in terms for place in term))
-        return len(shared) + sum(len(term) + 1 for term in terms if term)
+        return sum(work for _, work in shared) + sum(len(term) + 1 for term in terms if term)
 
     def text(self, coefficient: float, term: Term, bindings: Mapping[str, Value]) -> str:
         """One kernel's term, over the sizes alone."""
-        tree: ast.expr = ast.Constant(float(f"{coefficient:.4g}"))
-        for place in term:
-            match _without_overflow(self.items[place].expression.substitute(bindings).tree):
-                case ast.BinOp(ast.Constant(1), ast.Div(), divisor):
-                    tree = ast.BinOp(tree, ast.Div(), divisor)
-                case factor:
-                    tree = ast.BinOp(tree, ast.Mult(), factor)
-        return ast.unparse(tree)
+        constant = ast.Constant(float(f"{coefficient:.4g}"))
+        if not term:
+            return ast.unparse(constant)
+        # The coefficient stays outside the product, so that kernels with equal tiles share it.
+        trees = (self.items[place].expression.substitute(bindings).tree for place in term)
+        product = reduce(lambda left, right: ast.BinOp(left, ast.Mult(), right), trees)
+        return ast.unparse(ast.BinOp(constant, ast.Mult(), _without_overflow(product)))
 
 
 def find_factors(space: Space, scope: Mapping[str, Any], shape: tuple[int, int]) -> Factors:
@@ -165,20 +165,34 @@ def _numbers(expression: Expression, scope: Mapping[str, Any]) -> Array | None:
     return values.astype(float)
 
 
-def _operations(tree: ast.expr, sizes: frozenset[str]) -> frozenset[str] | None:
+def _operations(tree: ast.expr, sizes: frozenset[str]) -> frozenset[tuple[str, int]] | None:
     """None if it needs, at run time, an operator that costs may not have."""
     operations = set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) or not isinstance(node, ast.expr):
             continue
-        if any(isinstance(inner, ast.Name) and inner.id in sizes for inner in ast.walk(node)):
+        if _names_any(node, sizes):
             match node:
                 case ast.BinOp(op=operator) if not isinstance(operator, _OPERATORS):
                     return None
                 case ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Compare(ops=[ast.In() | ast.NotIn()]):
                     return None
-            operations.add(ast.dump(node))
+            operations.add((ast.dump(node), _work(node, sizes)))
     return frozenset(operations)
+
+
+def _names_any(node: ast.expr, names: frozenset[str]) -> bool:
+    return any(isinstance(inner, ast.Name) and inner.id in names for inner in ast.walk(node))
+
+
+def _work(node: ast.expr, sizes: frozenset[str]) -> int:
+    """Dividing by what is known only at run time takes as long as several multiplications."""
+    match node:
+        case ast.BinOp(_, ast.Div() | ast.FloorDiv() | ast.Mod(), right) | ast.Call(
+            ast.Name("cdiv"), [_, right]
+        ):
+            return 4 if _names_any(right, sizes) else 1
+    return 1
 
 
 def _without_overflow(node: ast.expr) -> ast.expr:

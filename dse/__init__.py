@@ -7,6 +7,16 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `dse --help` and a worker pay only for what they touch.
 _HOMES = {
+    "C": "dse.backends.c",
+    "Triton": "dse.backends.triton_source",
+    "Workspace": "dse.backends.triton_source",
+    "TensorMap": "dse.backends.triton_source",
+    "Receipt": "dse.receipt.receipt",
+    "Sampler": "dse.search.sampler",
+    "load": "dse.api",
+    "tune": "dse.api",
+    "verify": "dse.api",
+    "generate": "dse.api",
     "DseError": "dse.space.errors",
     "InOut": "dse.space.arguments",
     "Out": "dse.space.arguments",
@@ -18,7 +28,17 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from dse.api import generate as generate
+    from dse.api import load as load
+    from dse.api import tune as tune
+    from dse.api import verify as verify
+    from dse.backends.c import C as C
     from dse.backends.recorded import Recorded as Recorded
+    from dse.backends.triton_source import TensorMap as TensorMap
+    from dse.backends.triton_source import Triton as Triton
+    from dse.backends.triton_source import Workspace as Workspace
+    from dse.receipt.receipt import Receipt as Receipt
+    from dse.search.sampler import Sampler as Sampler
     from dse.space.arguments import InOut as InOut
     from dse.space.arguments import Out as Out
     from dse.space.arguments import Random as Random

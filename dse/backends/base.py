@@ -5,20 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from dse.space.records import OK, Build, Kernel, Problem, Value
+from dse.space.arguments import Argument
+from dse.space.records import OK, Build, Kernel, Point, Problem, Value
 from dse.space.space import KernelSource, Space
 
 Cache = Literal["cold", "warm"]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The user's choices that change what a backend builds or measures."""
-
-    threads: int = 1
-    cache: Cache | None = None  # None leaves it to the backend
-    arch: str | None = None  # None is the device's own
-    build_timeout_s: float = 60.0
 
 
 @dataclass(frozen=True)
@@ -30,10 +21,24 @@ class Device:
     arch: str = ""
     features: tuple[str, ...] = ()
     facts: dict[str, Value] = field(default_factory=dict)
+    tuning: str = ""  # the processor that the compiler schedules for
 
     @property
     def scope(self) -> dict[str, Value]:
         return {f"device.{name}": value for name, value in self.facts.items()}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's choices that change what a backend builds or measures."""
+
+    threads: int = 1
+    cache: Cache | None = None  # None leaves it to the backend
+    arch: str | None = None  # None is the device's own
+    device: Device | None = None  # a receipt's device, to build for in place of the one that is here
+    timeout_s: float = 10.0
+    build_timeout_s: float = 60.0
+    problems: tuple[Problem, ...] = ()  # ones for which the space's `arguments` is known to work
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Check:
     error: float | None = None
     correlation: float | None = None
     tolerance: float | None = None
+    damaged: bool = False  # it wrote where it must not, so its worker cannot be trusted
 
 
 class Candidate(Protocol):
@@ -61,8 +67,11 @@ class Candidate(Protocol):
 class Bench(Protocol):
     """Opens builds on the device. Unless nothing is really run, it lives in a worker process."""
 
-    def prepare(self, problem: Problem, seed: int) -> None:
-        """Makes the arguments and the reference result that the next candidates get."""
+    def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
+        """Makes the arguments and the reference result that the next candidates get.
+
+        Unless `aligned`, arrays are aligned no better than a library's caller must align them.
+        """
 
     def open(self, kernel: Kernel, build: Build) -> Candidate: ...
 
@@ -78,11 +87,13 @@ class Backend(ABC):
     name: str
     cache: Cache | None = None
     builds_overlap_timing = False
+    alignment_bytes = 64  # of the arrays that are timed
     lock_name: str | None = None  # the hardware that it occupies on this host
 
     def __init__(self, space: Space, settings: Settings) -> None:
         self.space = space
         self.settings = settings
+        self._signatures: dict[Point, list[Argument]] = {}
 
     @property
     @abstractmethod
@@ -96,6 +107,19 @@ class Backend(ABC):
         """The compiler, the flags and whatever else makes a time what it is."""
         return {}
 
+    def declaration(self) -> object:
+        """Whatever else the space file says about running the kernel, as plain data."""
+        return None
+
+    def require_hardware(self) -> None:  # noqa: B027
+        """Raises unless kernels can be timed here. Describing and building them may need less."""
+
+    def signature(self, traits: Point) -> list[Argument]:
+        """The arguments' names, roles, dtypes and orders, which depend on the traits alone."""
+        if traits not in self._signatures:
+            self._signatures[traits] = self.space.signature(traits, self.settings.problems)
+        return self._signatures[traits]
+
     def worker_environment(self) -> dict[str, str]:
         return {}
 
@@ -106,8 +130,11 @@ class Backend(ABC):
     @abstractmethod
     def bench(self) -> Bench: ...
 
+    def cancel(self) -> None:  # noqa: B027
+        """Makes every `build`, running or to come, end soon. What they then give means nothing."""
+
     def close(self) -> None:  # noqa: B027
-        """Ends whatever is still compiling."""
+        """Frees the compilers, once no `build` is running. Later builds start new ones."""
 
 
 class BackendSource(KernelSource, ABC):

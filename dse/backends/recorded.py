@@ -168,7 +168,7 @@ class RecordedBackend(Backend):
     def bench(self) -> "RecordedBackend":
         return self
 
-    def prepare(self, problem: Problem, seed: int) -> None:
+    def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
         self._current = self.recording.trials[problem]
 
     def open(self, kernel: Kernel, build: Build) -> "Replay":

@@ -12,10 +12,10 @@ Array = NDArray[Any]
 NOISE = 0.008  # the expected variance of noise, against a signal of 1
 LEAST_NOISE = 1e-3  # keeps single precision safe
 LEVEL = 2.0  # the variance of the constant term
-ADDITIVE = 0.5  # the variance of the term in which each column acts alone
+ADDITIVE = 0.35  # the variance of the term in which each column acts alone
 WEIGHT_SPREAD = 1.5  # of the logarithm of a weight, before any data
 FIT_STEPS = 8
-DOUBT = 1.2  # the fitted variance is too low where trials were chosen for being good
+DOUBT = 1.5  # the fitted variance is too low where trials were chosen for being good
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The first configs, before there is enough to model: the priors' winners, then a random sample."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from dse.search.priors import Prior
 from dse.space.configs import Rows
 
 SAMPLE = 1000
+DONORS = 8
 
 
 def opening(
@@ -20,15 +22,16 @@ def opening(
     rng, encoder = candidates.rng, candidates.encoder
     sample = candidates.draw(SAMPLE)
     heaviest = int(np.argmax(list(encoder.task.weights.values())))
-    winners = [_completed(prior, heaviest, sample, rng) for prior in priors] if len(sample) else []
-    pool = candidates.pool(np.vstack([sample, *winners]))
+    peaks = [_completed(prior, heaviest, sample, candidates) for prior in priors] if len(sample) else []
+    pool = candidates.pool(np.vstack([sample, *peaks]))
     if not len(pool.rows):
         return
-    features = encoder.of_configs(pool.rows)
     lots = rng.gumbel(size=len(pool.rows)) + candidates.log_odds(pool.rows)
     if priors:
-        merits = np.array([prior.merits(features, heaviest) for prior in priors])
-        favourites = [merits.mean(axis=0).argmax(), *merits.argmax(axis=1)]
+        features = encoder.of_configs(pool.rows)
+        agreed = sum(prior.merits(features, heaviest) for prior in priors)
+        turns = itertools.zip_longest(*(pool.find(encoder.keys(rows))[1] for rows in peaks))
+        favourites = [np.argmax(agreed), *(place for turn in turns for place in turn if place is not None)]
     else:
         reach = pool.valid.sum(axis=1) + generality.highest(pool.rows).sum(axis=1)
         favourites = [np.lexsort((lots, reach))[-1]]
@@ -36,7 +39,11 @@ def opening(
         yield pool.rows[place], pool.valid[place]
 
 
-def _completed(prior: Prior, problem: int, sample: Rows, rng: np.random.Generator) -> Rows:
-    """The prior's winners, with the parameters that it lacks taken from valid configs."""
-    winners = np.repeat(prior.winners(problem, 16), 4, axis=0)
-    return np.where(prior.shared, winners, sample[rng.integers(len(sample), size=len(winners))])
+def _completed(prior: Prior, problem: int, sample: Rows, candidates: Candidates) -> Rows:
+    """The prior's peaks that are valid here, with the parameters that it lacks taken from valid configs."""
+    peaks = prior.peaks(problem)
+    donors = sample[candidates.rng.integers(len(sample), size=(len(peaks), DONORS))]
+    options = np.where(prior.shared, peaks[:, None], donors)
+    valid = candidates.validity.of(np.vstack(list(options))).any(axis=1).reshape(len(peaks), DONORS)
+    completed: Rows = options[np.arange(len(peaks)), valid.argmax(axis=1)][valid.any(axis=1)]
+    return completed

@@ -12,7 +12,8 @@ from dse.search.surrogate import Forecast, Surrogate
 from dse.space.configs import Rows
 from dse.space.records import Config, Kernel
 
-ODDS_HALF_LIFE = 20  # configs tried, after which the preference for powers of two is half as strong
+FAMILIAR = 3.0  # the logarithm of how much likelier to win a config is that a prior found worth trying
+ODDS_HALF_LIFE = 15  # configs tried, after which the preference for powers of two is half as strong
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,12 @@ class Surveyor:
         self.history, self.encoder = surrogate.history, surrogate.encoder
         self._rows: dict[Config, tuple[Rows, int] | None] = {}
         problems = range(len(self.encoder.problems))
-        winners = [prior.winners(place, 32) for prior in surrogate.priors for place in problems]
-        winners_once = np.unique(np.vstack(winners), axis=0) if winners else self.history.rows[:0]
-        self._promising = candidates.thin(winners_once, candidates.size // 2)
+        winners = [prior.winners(place, 200) for prior in surrogate.priors for place in problems]
+        self._promising = self.history.rows[:0]
+        self._familiar = candidates.thin(
+            np.unique(np.vstack([self._promising, *winners]), axis=0), candidates.size // 2
+        )
+        self._familiar_keys = self.encoder.keys(self._familiar)
 
     def config(self, row: Rows) -> Config:
         return self.candidates.configs[0].config(row.tolist())
@@ -57,11 +61,13 @@ class Surveyor:
         history.update()
         waiting = [(c, place) for place, p in enumerate(self.encoder.problems) for c in ledger.pending[p]]
         rows = [known[0] for config in {config for config, _ in waiting} if (known := self._row(config))]
-        pool = self.candidates.around(history, np.vstack([self._promising, *rows]), finalists)
+        pool = self.candidates.around(history, np.vstack([self._promising, self._familiar, *rows]), finalists)
         if not len(pool.rows):
             return None
         measured, pending = self._measured(pool), self._marks(pool, waiting, len(traits_of))
         untried = pool.valid & np.isnan(measured) & ~self._kernel_marks(pool, ledger.dead)
+        log_odds = self.candidates.log_odds(pool.rows)
+        log_odds[pool.find(self._familiar_keys)[1]] += FAMILIAR
         strength = ODDS_HALF_LIFE / (ODDS_HALF_LIFE + len(history.rows))
         return Outlook(
             pool,
@@ -70,7 +76,7 @@ class Surveyor:
             pending & untried,
             untried & ~pending,
             self._kernel_marks(pool, ledger.started if len(traits_of) > 1 else ()),
-            np.exp(strength * self.candidates.log_odds(pool.rows), dtype=np.float32),
+            np.exp(strength * log_odds, dtype=np.float32),
             traits_of,
             history.shares(),
             self.surrogate.config_points(pool.rows),

@@ -11,7 +11,7 @@ from dse.search.outlook import Outlook
 SHORTLIST = 256  # kernels
 OVERLAP = 0.8  # how much of a pair's gain an identical pending pair would take away
 RIVALRY = 0.15  # and how much any other on the same problem takes
-LOCAL_EVERY = 3  # one new kernel in this many differs from a leader in one parameter only
+LOCAL_EVERY = 4  # one new kernel in this many differs from a leader in one parameter only
 
 Step = tuple[int, list[int]]  # a config's place in the pool, and the problems to run it on
 

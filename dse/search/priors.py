@@ -13,6 +13,8 @@ from dse.space.fields import match_value
 from dse.space.records import Config, Point, Problem, Trial, Value
 
 MOST_TRIALS = 256  # of one prior, for one problem
+MOST_PEAKS = 16
+PEAK_RADIUS = 0.4  # the share of the parameters in which two peaks differ
 
 
 class Prior:
@@ -40,8 +42,18 @@ class Prior:
         own = np.flatnonzero((self._problems == self.nearest[problem]) & (self._speeds > 0))
         return self._rows[own[np.argsort(-self._speeds[own], kind="stable")[:count]]]
 
+    def peaks(self, problem: int) -> Rows:
+        """Winners that differ from every faster one listed in several parameters: the top of each hill."""
+        rows = self.winners(problem, MOST_TRIALS)
+        radius = max(1, PEAK_RADIUS * np.count_nonzero(np.ptp(self._rows, axis=0)))
+        peaks = []
+        while len(rows) and len(peaks) < MOST_PEAKS:
+            peaks.append(rows[0])
+            rows = rows[(rows != rows[0]).sum(axis=1) >= radius]
+        return np.array(peaks)
+
     def merits(self, features: Features, problem: int) -> Array:
-        """The expected root of the share of the best speed, for configs as `Encoder.of_configs` gives them."""
+        """The expected merit of configs, given as `Encoder.of_configs` encodes them."""
         nearest = self.nearest[problem]
         if nearest not in self._posteriors:
             self._posteriors[nearest] = Posterior(self.metric, self._evidence(nearest))

@@ -23,10 +23,10 @@ MOST_TRIALS = 256  # that one prediction or one fit reads
 REFIT_GROWTH = 1.35  # the weights are fitted again when the trials have grown by this factor
 FLOOR_QUANTILE = 0.1  # failures and the slowest trials all count as this slow, which keeps cliffs low
 TEAMS = 16  # how many groups of problems get their own selection of trials
-PRIOR_WEIGHT = 0.5  # of the priors' merits, as features
-PRIOR_SLOPE = 0.5  # the merit here that is expected for each unit of it there
-PRIOR_VARIANCE = 2.0  # of that slope
-BORROW = 0.7  # how far the priors' fitted weights replace the expected ones
+PRIOR_WEIGHT = 0.3  # of the priors' merits, as features
+PRIOR_SLOPE = 0.35  # the merit here that is expected for each unit of it there
+PRIOR_VARIANCE = 1.0  # of that slope
+BORROW = 1.0  # how far the priors' fitted weights replace the expected ones
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
 """The errors that a user sees as one message. Each names the thing, the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class DseError(Exception):
@@ -33,3 +36,19 @@ def suggestion(word: str, choices: Iterable[object]) -> str:
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
+
+
+@contextmanager
+def blaming(path: Path | None) -> Iterator[None]:
+    """Turns an exception from the user's own code into one message, with the place in their file."""
+    try:
+        yield
+    except MachineError:
+        raise
+    except DseError as error:
+        raise InputError(f"{path}: {error}" if path else str(error)) from None
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if path and Path(frame.filename).parent == path.parent]
+        place = f"{own[-1].filename}, line {own[-1].lineno}" if own else str(path or "the space")
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error

@@ -1,13 +1,12 @@
 """Finds and runs space files. A bundled space is loaded by path, exactly as a user's is."""
 
 import sys
-import traceback
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from itertools import count
 from pathlib import Path
 
-from dse.space.errors import DseError, InputError
+from dse.space.errors import InputError, blaming
 from dse.space.space import Space
 
 _loads = count()
@@ -39,9 +38,8 @@ def load_space_file(path: Path) -> Space:
     sys.modules[package.__name__] = package
     sys.path.append(str(path.parent))
     try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(package))
-    except (Exception, SystemExit) as error:
-        raise InputError(describe_failure(error, path)) from error
+        with blaming(path):
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(package))
     finally:
         sys.path.pop()
         _forget_neighbours(set(sys.modules) - before, path.parent)
@@ -50,16 +48,6 @@ def load_space_file(path: Path) -> Space:
         raise InputError(f"{path} defines no space; it needs a line `space = dse.Space(...)`")
     space.path, space.bundled = path, path in bundled_spaces().values()
     return space
-
-
-def describe_failure(error: BaseException, path: Path | None) -> str:
-    """An exception from a space's own code as one message, with the place in the user's file."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if path and Path(frame.filename).parent == path.parent]
-    if isinstance(error, DseError):
-        return f"{path}: {error}" if path else str(error)
-    place = f"{own[-1].filename}, line {own[-1].lineno}" if own else str(path or "the space")
-    return f"{place}: {type(error).__name__}: {error}"
 
 
 def _forget_neighbours(names: set[str], folder: Path) -> None:

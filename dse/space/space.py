@@ -1,7 +1,9 @@
 """A space: one implementation of a family, with its parameters and constraints."""
 
 import keyword
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from dse.space import limits
 from dse.space.arguments import Argument, describe_argument, named_inputs
-from dse.space.errors import InputError, suggestion
+from dse.space.errors import InputError, blaming, suggestion
 from dse.space.expression import Expression
 from dse.space.fields import declare_field, make_problem, match_value, plain_values
 from dse.space.records import Config, Kernel, Point, Problem, Value, digest, identifier
@@ -60,6 +62,8 @@ class Space:
         self.tolerance = tolerance
         self.path: Path | None = None  # the file that it was loaded from
         self.bundled = False
+        caller = sys._getframe(1).f_globals.get("__file__")
+        self._home = Path(caller).resolve().parent if caller else Path.cwd()
         self.fields = tuple(declare_field(field, kind) for field, kind in (problem or {}).items())
         self.sizes = tuple(field.name for field in self.fields if field.values is None)
         self.traits = {field.name: field.values for field in self.fields if field.values is not None}
@@ -97,7 +101,7 @@ class Space:
     @property
     def folder(self) -> Path:
         """What its paths are relative to."""
-        return self.path.parent if self.path else Path.cwd()
+        return self.path.parent if self.path else self._home
 
     def expression(self, text: str | float, label: str) -> Expression:
         """An expression over this space's names. Device facts are checked once there is a device."""
@@ -158,6 +162,23 @@ class Space:
                 "arguments() names no output; wrap one in dse.Out(shape, dtype) or dse.InOut(array)"
             )
         return arguments
+
+    def signature(self, traits: Point, problems: Sequence[Problem]) -> list[Argument]:
+        """The arguments without their data. Small, unequal sizes show each array's order, and cost nothing."""
+        sizes = {name: 2 * (place + 2) for place, name in enumerate(self.sizes)}
+        try:
+            arguments = self.make_arguments(Point({**sizes, **traits}), 0)
+        except Exception:  # it may accept only certain sizes
+            known = [problem for problem in problems if traits.items() <= problem.items()]
+            with blaming(self.path):
+                arguments = self.make_arguments(known[0] if known else Point({**sizes, **traits}), 0)
+        return [replace(argument, value=None) for argument in arguments]
+
+    def count(self, expression: Expression | None, problem: Problem) -> float | None:
+        """The space's `flops` or `bytes` for a problem, in floating point, where products cannot wrap."""
+        if expression is None or not expression.names <= problem.keys():
+            return None
+        return float(expression.value({**problem, **{name: float(problem[name]) for name in self.sizes}}))
 
     def _require_fitting(self, argument: Argument, problem: Problem) -> None:
         name = argument.name

@@ -1,0 +1,169 @@
+"""Checks and times C kernels, and their baseline, inside a worker."""
+
+import ctypes
+import math
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dse.backends.base import Check
+from dse.backends.c import CALL, CBackend
+from dse.backends.case import Case, Cases
+from dse.backends.memory import HostMemory
+from dse.space.arguments import named_inputs
+from dse.space.errors import MachineError
+from dse.space.records import OK, Build, Kernel, Problem
+
+SAMPLE_MS = 0.2  # shorter kernels are timed in batches
+# The loop is in C to keep Python out of the time. A kernel's rounding mode must not outlast it.
+_TIMER = """
+#define _GNU_SOURCE
+#include <fenv.h>
+#include <time.h>
+double dse_time_ms(void (*call)(void **), void **arguments, long calls) {
+    fenv_t environment;
+    struct timespec start, stop;
+    fegetenv(&environment);
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (long done = 0; done < calls; done++) call(arguments);
+    clock_gettime(CLOCK_MONOTONIC, &stop);
+    fesetenv(&environment);
+    return (stop.tv_sec - start.tv_sec) * 1e3 + (stop.tv_nsec - start.tv_nsec) * 1e-6;
+}
+"""
+
+
+class CBench:
+    def __init__(self, backend: CBackend) -> None:
+        self._backend = backend
+        timer = backend.compile(_TIMER)
+        if timer.status != OK:
+            raise MachineError(
+                f'the C compiler cannot build with "{" ".join(backend.flags)}": {timer.message}'
+            )
+        self._timer = ctypes.CDLL(timer.path).dse_time_ms
+        self._timer.restype = ctypes.c_double
+        self._timer.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_long]
+        memory_bytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        self._cases = Cases(backend.space, HostMemory(), min(memory_bytes // 4, 2**33))
+        self._libraries: dict[str, ctypes.CDLL] = {}
+        self._statistics = Path("/proc/thread-self/schedstat")
+        self._statistics_file = os.open(self._statistics, os.O_RDONLY) if self._statistics.exists() else None
+        self._latest: object = None
+        self.threaded = backend.settings.threads > 1
+        cold_bytes = 2 * int(backend.device.facts["l3_bytes"]) if backend.cache == "cold" else 0
+        self.evictor = np.ones(cold_bytes // 8, np.int64)
+
+    def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
+        self._case = self._cases.get(problem, seed, aligned)
+
+    def open(self, kernel: Kernel, build: Build) -> "CpuCandidate":
+        if build.path not in self._libraries:
+            self._libraries[build.path] = ctypes.CDLL(build.path)
+        function = self._libraries[build.path][CALL]
+        held = [np.asarray(value) for value in self._case.values.values()]
+        addresses: Any = (ctypes.c_void_p * len(held))(*(array.ctypes.data for array in held))
+        addresses.held = held
+        return CpuCandidate(self, self._case, "kernel", lambda calls: self._timer(function, addresses, calls))
+
+    def open_baseline(self) -> "CpuCandidate":
+        baseline, case = self._backend.space.baseline, self._case
+        assert baseline is not None
+        given = named_inputs(baseline, {**case.problem, **case.values})
+
+        def run(calls: int) -> float:
+            started = time.perf_counter_ns()
+            for _ in range(calls):
+                baseline(**given)
+            return (time.perf_counter_ns() - started) * 1e-6
+
+        return CpuCandidate(self, case, "baseline", run)
+
+    def describe_baseline(self) -> dict[str, str]:
+        from threadpoolctl import threadpool_info
+
+        blas = next((pool for pool in threadpool_info() if pool["user_api"] == "blas"), None)
+        if blas is None:
+            return {}
+        kernel, features = str(blas.get("architecture", "")), self._backend.device.features
+        described = {
+            "library": f"{blas['internal_api']} {blas['version']}",
+            "kernel": kernel,
+            "threads": str(blas["num_threads"]),
+        }
+        before_avx2 = kernel.lower() in ("prescott", "katmai", "core2", "nehalem", "sandybridge")
+        before_avx512 = before_avx2 or kernel.lower() in ("haswell", "zen")
+        if (before_avx2 and "avx2" in features) or (before_avx512 and "avx512f" in features):
+            cure = "unset OPENBLAS_CORETYPE" if "OPENBLAS_CORETYPE" in os.environ else "upgrade NumPy"
+            described["warning"] = f"the baseline is handicapped: its BLAS runs {kernel} code here; {cure}"
+        return described
+
+    def waited_ms(self) -> float:
+        """How long other processes have kept this thread off its core so far."""
+        if self._statistics_file is None:
+            return 0.0
+        return int(os.pread(self._statistics_file, 128, 0).split()[1]) * 1e-6
+
+    def take_over(self, candidate: "CpuCandidate") -> bool:
+        """Waits for another thread pool to stop spinning. True if something else ran last."""
+        latest, self._latest = self._latest, candidate
+        if self.threaded and isinstance(latest, CpuCandidate) and latest.pool != candidate.pool:
+            for _ in range(50):
+                used_s = time.process_time()
+                time.sleep(0.005)  # the clocks of other threads advance once a scheduler tick
+                if time.process_time() - used_s < 0.001:
+                    break
+        return latest is not candidate
+
+
+class CpuCandidate:
+    """`run` makes a number of calls and returns their milliseconds."""
+
+    def __init__(self, bench: CBench, case: Case, pool: str, run: Callable[[int], float]) -> None:
+        self._bench, self._case, self.pool, self._run = bench, case, pool, run
+        self._calls = 0
+        self._call_ms = math.inf
+
+    def check(self, thorough: bool = False) -> Check:
+        self._bench.take_over(self)
+        self._case.restore()
+        elapsed_ms = self._run(1)
+        self._call_ms = min(self._call_ms, elapsed_ms)
+        return self._case.judge(elapsed_ms, thorough)
+
+    def sample(self, count: int) -> list[float]:
+        switched, cold = self._bench.take_over(self), len(self._bench.evictor) > 0
+        if self._call_ms == math.inf or (switched and not cold and self._call_ms < 10):
+            self._batch(1)  # warms the caches and wakes the threads
+        self._calls = self._calls or (1 if cold else self._batch_size())
+        return [self._undisturbed() for _ in range(count)]
+
+    def _batch(self, calls: int) -> tuple[float, float]:
+        """The time of a batch, and how much of it went to other processes."""
+        self._case.restore(poison=False)
+        self._bench.evictor.sum()
+        before_ms = self._bench.waited_ms()
+        elapsed_ms = self._run(calls)
+        self._call_ms = min(self._call_ms, elapsed_ms / calls)
+        return elapsed_ms, self._bench.waited_ms() - before_ms
+
+    def _batch_size(self) -> int:
+        calls = 1
+        while self._call_ms * calls < SAMPLE_MS and calls < 2**20:
+            self._batch(4 * calls)
+            if self._case.has_drifted():
+                break
+            calls *= 4
+        return calls
+
+    def _undisturbed(self) -> float:
+        """A short sample that lost its core is taken again. A long one always does, so the loss is deducted."""
+        for _ in range(4):
+            elapsed_ms, waited_ms = self._batch(self._calls)
+            if waited_ms < 0.01 * elapsed_ms or elapsed_ms - waited_ms > 4:
+                break
+        return (elapsed_ms - waited_ms if waited_ms < elapsed_ms else elapsed_ms) / self._calls

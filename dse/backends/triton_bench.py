@@ -1,0 +1,169 @@
+"""Checks and times Triton kernels, and their baseline, on the GPU inside a worker."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+
+from dse.backends.base import Check
+from dse.backends.case import Case, Cases
+from dse.backends.triton import TritonBackend
+from dse.backends.triton_runtime import bind, compile_recipe, load_function
+from dse.backends.triton_source import Launch
+from dse.space.arguments import named_inputs
+from dse.space.errors import MachineError
+from dse.space.records import OUT_OF_RESOURCES, WRONG, Build, Kernel, Problem
+
+_WORKSPACE_GUARD = 4096  # elements on each side
+
+
+class GpuMemory:
+    xp: Any = torch
+    alignment_bytes = TritonBackend.alignment_bytes
+
+    def allocate(self, size_bytes: int) -> Any:
+        return torch.empty(size_bytes, dtype=torch.uint8, device="cuda")
+
+    def view(self, buffer: Any, dtype: np.dtype[Any], shape: tuple[int, ...], steps: tuple[int, ...]) -> Any:
+        return buffer.view(getattr(torch, dtype.name)).as_strided(shape, steps)
+
+    def upload(self, array: Any) -> Any:
+        raw = torch.from_numpy(np.array(array, order="C").reshape(-1).view(f"i{array.itemsize}"))
+        return raw.cuda().view(getattr(torch, array.dtype.name)).reshape(array.shape)
+
+    def download(self, buffer: Any) -> Any:
+        return buffer.cpu().numpy()
+
+    def normal(self, shape: tuple[int, ...], seed: int) -> Any:
+        return torch.randn(shape, device="cuda", generator=torch.Generator("cuda").manual_seed(seed))
+
+    def equal(self, first: Any, second: Any) -> bool:
+        if not (first.storage_offset() | len(first)) % 8:  # eight times fewer elements
+            first, second = first.view(torch.int64), second.view(torch.int64)
+        return bool(torch.equal(first, second))
+
+
+class TritonBench:
+    def __init__(self, backend: TritonBackend) -> None:
+        if not torch.cuda.is_available():
+            raise MachineError(f"torch {torch.__version__} cannot use the GPU; install a CUDA build of it")
+        self._backend = backend
+        source = backend.source
+        self._function = load_function(backend.space.folder / source.path, source.entry)
+        free_bytes = torch.cuda.mem_get_info()[0]
+        self._cases = Cases(backend.space, GpuMemory(), free_bytes // 2, source.reference_on_device)
+        self._loaded: dict[Kernel, tuple[Any, Launch]] = {}
+        evicted_bytes = 3 * int(backend.device.facts["l2_bytes"]) if backend.cache == "cold" else 0
+        self._evictor = torch.empty(evicted_bytes // 4, dtype=torch.int32, device="cuda")
+        self._events: list[Any] = []
+        self._hold_cycles = 100_000
+        triton.runtime.cache.triton_key()  # slow, and no part of the first candidate's run
+
+    def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
+        self._case = self._cases.get(problem, seed, True)
+
+    def open(self, kernel: Kernel, build: Build) -> "GpuCandidate":
+        if kernel not in self._loaded:
+            launch = self._backend.launch(kernel)
+            self._loaded[kernel] = compile_recipe(self._function, launch.recipe), launch
+        (compiled, launch), case = self._loaded[kernel], self._case
+        candidate = GpuCandidate(self, case)
+        if case.is_empty:
+            return candidate
+        plan = {
+            name: [int(e.value(case.problem)) for e in item]
+            if isinstance(item, list)
+            else int(item.value(case.problem))
+            for name, item in launch.plan.items()
+        }
+        values = {name: v.item() if isinstance(v, np.generic) else v for name, v in case.values.items()}
+
+        def workspace(name: str, length: int) -> Any:
+            return candidate.add_workspace(name, length, **launch.recipe["workspaces"][name])
+
+        try:
+            candidate.launch = bind(compiled, launch.recipe, plan, {**case.problem, **values}, workspace)
+        except triton.OutOfResources as error:
+            candidate.refusal = str(error).partition(". Reducing")[0]
+        return candidate
+
+    def open_baseline(self) -> "GpuCandidate":
+        baseline, case = self._backend.space.baseline, self._case
+        assert baseline is not None
+        given = named_inputs(baseline, {**case.problem, **case.values})
+        candidate = GpuCandidate(self, case)
+        candidate.launch = lambda: baseline(**given)
+        candidate.launch()  # a library sets itself up in its first call
+        return candidate
+
+    def describe_baseline(self) -> dict[str, str]:
+        return {"library": f"PyTorch {torch.__version__} with CUDA {torch.version.cuda}"}
+
+    def time(self, launch: Callable[[], object], case: Case, count: int) -> list[float]:
+        """The stream is held until all launches are queued, which keeps Python out of the times."""
+        while len(self._events) < 2 * count + 1:
+            self._events.append(torch.cuda.Event(enable_timing=True))
+        released, *events = self._events[: 2 * count + 1]
+        pairs = list(zip(events[::2], events[1::2], strict=True))
+        stream = torch.cuda.current_stream()
+        for attempt in range(4):  # a launch that waits for the device can never be queued in time
+            torch.cuda._sleep(self._hold_cycles * count * 3**attempt)
+            released.record(stream)
+            for start, stop in pairs:
+                case.restore(poison=False)
+                self._evictor.zero_()
+                start.record(stream)
+                launch()
+                stop.record(stream)
+            held = not released.query()
+            events[-1].synchronize()
+            self._hold_cycles = int(min(2e6, max(5e4, self._hold_cycles * (0.99 if held else 1.3))))
+            if held:
+                break
+        return [start.elapsed_time(stop) for start, stop in pairs]
+
+
+class GpuCandidate:
+    def __init__(self, bench: TritonBench, case: Case) -> None:
+        self._bench, self._case = bench, case
+        self.launch: Callable[[], object] = lambda: None
+        self.refusal = ""
+        self._workspaces: list[tuple[str, Any, bool]] = []
+
+    def add_workspace(self, name: str, length: int, dtype: str, zeroed: bool) -> Any:
+        whole = torch.zeros(length + 2 * _WORKSPACE_GUARD, dtype=getattr(torch, dtype), device="cuda")
+        self._workspaces.append((name, whole, zeroed))
+        return whole[_WORKSPACE_GUARD:-_WORKSPACE_GUARD]
+
+    def check(self, thorough: bool = False) -> Check:
+        if self.refusal:
+            return Check(OUT_OF_RESOURCES, self.refusal)
+        self._case.restore()
+        for _, whole, zeroed in self._workspaces:
+            if not zeroed:
+                whole[_WORKSPACE_GUARD:-_WORKSPACE_GUARD].fill_(
+                    float("nan") if whole.is_floating_point() else 99
+                )
+        started = time.perf_counter()
+        self.launch()
+        torch.cuda.synchronize()
+        check = self._case.judge(1e3 * (time.perf_counter() - started), thorough)
+        for name, whole, zeroed in self._workspaces:
+            ends = (
+                whole
+                if zeroed
+                else whole.as_strided((2, _WORKSPACE_GUARD), (len(whole) - _WORKSPACE_GUARD, 1))
+            )
+            if not check.message and bool(ends.any()):
+                fault = "did not leave zeros in" if zeroed else "wrote outside"
+                return replace(
+                    check, status=WRONG, message=f'it {fault} the workspace "{name}"', damaged=not zeroed
+                )
+        return check
+
+    def sample(self, count: int) -> list[float]:
+        return self._bench.time(self.launch, self._case, count)

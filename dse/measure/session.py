@@ -1,0 +1,182 @@
+"""What a worker does with candidates: try one, check one, or race several."""
+
+import math
+import pickle
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from dse.backends.base import Bench, Candidate, Check, Settings, open_backend
+from dse.backends.worker import Pulse
+from dse.measure.racing import race
+from dse.space.errors import InputError, blaming
+from dse.space.loading import load_space_file
+from dse.space.records import OK, WRONG, Build, Kernel, Problem
+from dse.space.space import Space
+
+SEARCH_DATA, FRESH_DATA = 0, 1  # seeds of the arguments
+HOPELESS, CLOSE = 1.5, 1.15  # times the best so far
+LONG_MS = 20.0
+OPENING_S = 20.0  # loading a build may compile a launcher
+
+
+class Entrant(NamedTuple):
+    """In a list of these, None is the space's baseline function."""
+
+    kernel: Kernel
+    build: Build
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: Check
+    time_ms: float | None = None
+    samples: int = 0
+
+
+@dataclass(frozen=True)
+class Heat:
+    """A race's checks and samples, or else the entrant that spoiled it and how."""
+
+    checks: list[Check] = field(default_factory=list)
+    samples: list[list[float]] = field(default_factory=list)
+    culprit: int | None = None
+    fault: Check = field(default_factory=Check)
+    log: str = ""
+
+
+class _BadTime(Exception):
+    def __init__(self, index: int, time_ms: float) -> None:
+        self.index = index
+        self.check = Check(WRONG, f"its time came out as {time_ms}")
+
+
+def open_session(pulse: Pulse, space: Path | bytes, settings: Settings) -> "Session":
+    loaded: Space = load_space_file(space) if isinstance(space, Path) else pickle.loads(space)
+    return Session(loaded, open_backend(loaded, settings).bench(), pulse, settings.timeout_s)
+
+
+class Session:
+    """With no pulse, nothing is watched: the bench only looks times up."""
+
+    def __init__(self, space: Space, bench: Bench, pulse: Pulse | None, timeout_s: float) -> None:
+        self._space, self._bench, self._pulse, self._timeout_s = space, bench, pulse, timeout_s
+
+    def trial(self, entrant: Entrant, problem: Problem, best_ms: float, stress_s: float) -> Outcome:
+        """Checks before and after timing, since some kernels are right only on their first call."""
+        self._prepare(problem, SEARCH_DATA)
+        candidate = self._open(0, entrant)
+        first = self._check(0, candidate)
+        if first.status != OK:
+            return Outcome(first)
+        try:
+            # For a long and hopeless kernel, the second check's run is sample enough.
+            slow = first.elapsed_ms > max(LONG_MS, 2 * HOPELESS * best_ms)
+            samples = [] if slow else self._samples(candidate, best_ms)
+            stop = time.monotonic() + stress_s
+            while time.monotonic() < stop:
+                self._sample(0, candidate)
+        except _BadTime as bad:
+            return Outcome(bad.check)
+        last = self._check(0, candidate, later=True)
+        if last.status != OK:
+            return Outcome(last)
+        samples = samples or [min(first.elapsed_ms, last.elapsed_ms)]
+        return Outcome(last, median(samples), len(samples))
+
+    def time(self, entrant: Entrant | None, problem: Problem) -> float:
+        """A quick, unchecked time of the baseline or of a kernel that has passed."""
+        self._prepare(problem, SEARCH_DATA)
+        candidate = self._open(0, entrant)
+        return median(self._sample(0, candidate, patient=True) for _ in range(3))
+
+    def probe(self, entrant: Entrant, problem: Problem, aligned: bool) -> Outcome | None:
+        """Checks on sizes that nobody asked for. None if the space itself cannot make arguments for them."""
+        try:
+            self._prepare(problem, FRESH_DATA, aligned)
+        except InputError:
+            return None
+        return Outcome(self._check(0, self._open(0, entrant)))
+
+    def race(
+        self,
+        entrants: Sequence[Entrant | None],
+        problem: Problem,
+        seconds: float,
+        fewest_rounds: int,
+        final: bool,
+    ) -> Heat:
+        """On fresh data, with every kernel checked before and after. A final measures the error, too."""
+        self._prepare(problem, FRESH_DATA)
+        candidates = [self._open(index, entrant) for index, entrant in enumerate(entrants)]
+        heat = self._check_all(entrants, candidates, later=False, thorough=False)
+        if heat.culprit is not None:
+            return heat
+        timers = [partial(self._sample, i, c, entrants[i] is None) for i, c in enumerate(candidates)]
+        try:
+            samples = race(timers, seconds, fewest_rounds, 24 if final else 0, time.monotonic_ns())
+        except _BadTime as bad:
+            return Heat(culprit=bad.index, fault=bad.check)
+        heat = self._check_all(entrants, candidates, later=True, thorough=final)
+        return heat if heat.culprit is not None else Heat(heat.checks, samples)
+
+    def describe_baseline(self) -> dict[str, str]:
+        return self._bench.describe_baseline()
+
+    def _check_all(
+        self, entrants: Sequence[Entrant | None], candidates: list[Candidate], later: bool, thorough: bool
+    ) -> Heat:
+        checks = []
+        for index, candidate in enumerate(candidates):
+            checks.append(
+                Check() if entrants[index] is None else self._check(index, candidate, later, thorough)
+            )
+            if checks[-1].status != OK:
+                return Heat(culprit=index, fault=checks[-1])
+        return Heat(checks)
+
+    def _samples(self, candidate: Candidate, best_ms: float) -> list[float]:
+        samples = [self._sample(0, candidate)]
+        if self._pulse is None or samples[0] > HOPELESS * best_ms:
+            return samples
+        if samples[0] > LONG_MS:
+            return samples + [
+                self._sample(0, candidate) for _ in range(2 if samples[0] < CLOSE * best_ms else 0)
+            ]
+        with self._watch(0, self._timeout_s + 1):
+            return samples + self._sane(0, candidate.sample(4 if samples[0] < CLOSE * best_ms else 2))
+
+    def _prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
+        with blaming(self._space.path):
+            self._bench.prepare(problem, seed, aligned)
+
+    def _watch(self, index: int, limit_s: float) -> AbstractContextManager[None]:
+        return self._pulse.watch(index, limit_s) if self._pulse else nullcontext()
+
+    def _open(self, index: int, entrant: Entrant | None) -> Candidate:
+        with self._watch(index, max(self._timeout_s, OPENING_S)):
+            return self._bench.open(*entrant) if entrant else self._bench.open_baseline()
+
+    def _check(self, index: int, candidate: Candidate, later: bool = False, thorough: bool = False) -> Check:
+        with self._watch(index, self._timeout_s + (OPENING_S if thorough else 0)):
+            check = candidate.check(thorough)
+        if later and check.status != OK:
+            return Check(check.status, f"on a later call, {check.message}", damaged=check.damaged)
+        return check
+
+    def _sample(self, index: int, candidate: Candidate, patient: bool = False) -> float:
+        """A sample may take a warm-up call too. The limit is for candidates, so a baseline gets more."""
+        with self._watch(index, max(10 * self._timeout_s, OPENING_S) if patient else 2 * self._timeout_s):
+            return self._sane(index, candidate.sample(1))[0]
+
+    @staticmethod
+    def _sane(index: int, samples: list[float]) -> list[float]:
+        for sample in samples:
+            if not 0 < sample < math.inf:
+                raise _BadTime(index, sample)
+        return samples

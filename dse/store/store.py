@@ -1,0 +1,68 @@
+"""A store, opened by the one study that may add to it."""
+
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dse.space.records import TIMEOUT, Config, Problem, Trial
+from dse.space.space import Space
+from dse.store.contents import Setup, read_store
+from dse.store.journal import Journal
+
+if TYPE_CHECKING:
+    from dse.store.writer import Writer
+
+
+class Store:
+    """`trials` are those that this setup may use as measurements."""
+
+    def __init__(self, path: Path, space: Space, setup: Setup, limits_s: tuple[float, float]) -> None:
+        self.path, self._space, self._setup, self._limits_s = path, space, setup, limits_s
+        self._journal = Journal(path)
+        try:
+            self._contents = contents = read_store(path)
+        except BaseException:
+            self._journal.close()
+            raise
+        self._created = contents.versioned or bool(contents.trials)
+        self._journal.keep(contents.size_bytes if self._created else 0)
+        self.trials: dict[tuple[Config, Problem], Trial] = contents.trials.get(setup.key, {})
+        for (key, config, problem), earlier_s in contents.limits_s.items():
+            more_patient = any(now > then for now, then in zip(limits_s, earlier_s, strict=True))
+            if key == setup.key and more_patient and self.trials[config, problem].status == TIMEOUT:
+                del self.trials[config, problem]
+        self._writer: Writer | None = None
+        self._announce = contents.current.get(setup.space) != setup.key
+        if self._announce and self.trials:
+            self._open_writer()
+
+    def warm_up(self) -> None:
+        """Imports Optuna, which takes half a second, while the caller waits for compilers."""
+        threading.Thread(target=import_module, args=["dse.store.writer"]).start()
+
+    def staleness(self) -> str | None:
+        """What has changed since the space's latest run, if that sets trials aside."""
+        contents = self._contents
+        key = contents.current.get(self._setup.space)
+        if key is None or key == self._setup.key or not contents.trials.get(key):
+            return None
+        before, now = contents.setups[key].parts, self._setup.parts
+        changed = [name for name in before | now if before.get(name) != now.get(name)]
+        return (
+            f"{len(contents.trials[key]):,} earlier trials are stale, and are kept but not used. "
+            f"Changed: {', '.join(changed)}."
+        )
+
+    def add(self, trial: Trial) -> None:
+        (self._writer or self._open_writer()).add(trial, self._limits_s)
+        self.trials[trial.config, trial.problem] = trial
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _open_writer(self) -> "Writer":
+        from dse.store.writer import Writer
+
+        self._writer = Writer(self._journal, self._space, self._setup, self._created, self._announce)
+        return self._writer

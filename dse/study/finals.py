@@ -1,0 +1,236 @@
+"""From a study's trials to kernels that can be trusted: choose, vet, race, and time afresh."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import median
+
+import numpy as np
+
+from dse.measure.racing import standings
+from dse.search.choice import Choice, choose
+from dse.space.records import OK, Kernel, Point, Problem, Trial
+from dse.study.events import Activity, Note
+from dse.study.lab import Lab
+from dse.study.showdown import Result, default_kernel, showdown
+from dse.study.vetting import Clearance, vet
+
+FINALISTS = 8
+CONTENDING = 1.3  # times the best
+RACE_S = 1.5  # for each of a problem's two races
+FALLBACK_ATTEMPTS = 8
+SPREAD_PAIRS = 2500
+
+
+class Finals:
+    """One object serves every profile, so that no problem is raced twice."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._trials = lab.usable()
+        self._times = {
+            problem: {k: _time(t) for k, t in own.items()} for problem, own in self._trials.items()
+        }
+        self._generality: dict[Kernel, float] = {}
+        self._raced: set[Problem] = set()
+        self._doubted: dict[Kernel, Problem] = {}  # wrong on an untuned size
+        self.clearances: dict[Kernel, Clearance] = {}
+        self.results: dict[tuple[Kernel, Problem], Result] = {}
+
+    def decide(self, weights: Mapping[Problem, float]) -> Choice:
+        lab = self._lab
+        for traits in dict.fromkeys(problem.only(lab.space.traits) for problem in weights):
+            self._add_fallback(traits, weights)
+        choice = self._vetted_choice(weights)
+        if lab.plan.options.search and not lab.interrupted:
+            self._spread(choice, weights)
+        if lab.space.kernel.runnable and not lab.interrupted:
+            self._race_all(self._vetted_choice(weights), weights)
+        while not self._confirm_all(choice := self._vetted_choice(weights)):
+            pass
+        return choice
+
+    def times(self, weights: Mapping[Problem, float]) -> dict[Problem, dict[Kernel, float]]:
+        out = self._lab.barred | self._doubted.keys()
+        times = {p: {k: time for k, time in self._times[p].items() if k not in out} for p in weights}
+        return {problem: own for problem, own in times.items() if own}
+
+    def general(self, times: Mapping[Problem, Mapping[Kernel, float]]) -> list[Kernel]:
+        """For each set of traits, the kernels that admit the most sizes."""
+        general = []
+        kernels = dict.fromkeys(kernel for own in times.values() for kernel in own)
+        for traits, configs in self._lab.task.configs.items():
+            own = [kernel for kernel in kernels if kernel.traits == traits]
+            if new := [kernel for kernel in own if kernel not in self._generality]:
+                shares = configs.generality(np.array([configs.row(kernel.config) for kernel in new]))
+                self._generality.update(zip(new, shares, strict=True))
+            most = max((self._generality[kernel] for kernel in own), default=0)
+            general += [kernel for kernel in own if self._generality[kernel] == most]
+        return general
+
+    def _choose(self, weights: Mapping[Problem, float]) -> Choice:
+        task, times = self._lab.task, self.times(weights)
+        served = {problem: weights[problem] for problem in times}
+        return choose(times, served, task.minimize, self.general(times), task.kernels, task.within)
+
+    def _vetted_choice(self, weights: Mapping[Problem, float]) -> Choice:
+        lab = self._lab
+        while True:
+            choice = self._choose(weights)
+            if unvetted := [kernel for kernel in choice.kernels if kernel not in self.clearances]:
+                lab.builder.build_all(unvetted)
+            for done, kernel in enumerate(unvetted):
+                lab.emit(Activity("checking finalists", 0, done, len(unvetted)))
+                self._vet(kernel)
+            if not any(kernel in lab.barred or kernel in self._doubted for kernel in choice.kernels):
+                if not self._settle_doubts(choice, weights):
+                    return choice
+
+    def _vet(self, kernel: Kernel) -> None:
+        lab = self._lab
+        tuned = min(
+            (p for p, own in self._times.items() if kernel in own), key=lambda p: self._times[p][kernel]
+        )
+        entrant = lab.entrant(kernel)
+        if entrant.build.status != OK:
+            lab.barred.add(kernel)
+            return
+        when = lab.space.conditions(kernel, lab.backend.device.scope)
+        self.clearances[kernel] = vet(lab.backend, lab.runner, entrant, tuned, when)
+        if self.clearances[kernel].fault:
+            self._doubted[kernel] = tuned
+
+    def _settle_doubts(self, choice: Choice, weights: Mapping[Problem, float]) -> bool:
+        """A doubted kernel is wrong. But where no other serves a problem, it is held to its tuned sizes."""
+        lab, bare = self._lab, [problem for problem in weights if problem not in choice.assignment]
+        spared = [kernel for kernel in self._doubted if any(kernel in self._times[p] for p in bare)]
+        for kernel, problem in self._doubted.items():
+            fault = self.clearances[kernel].fault
+            assert fault is not None
+            if kernel not in spared:
+                lab.overturn(kernel, problem, fault)
+            elif kernel == spared[0]:
+                advice = "The receipt serves the tuned sizes only; add the constraint that the kernel needs."
+                lab.emit(
+                    Note(
+                        f"Every kernel fails on sizes that the constraints allow: {fault.message}. {advice}",
+                        True,
+                    )
+                )
+        for kernel in spared:
+            self.clearances[kernel] = replace(self.clearances[kernel], when=["False"])
+        self._doubted.clear()
+        return bool(spared)
+
+    def _add_fallback(self, traits: Point, weights: Mapping[Problem, float]) -> None:
+        """If the search met no kernel for all sizes, tries those that are most like the leader."""
+        lab, configs = self._lab, self._lab.task.configs[traits]
+        times = self.times({p: w for p, w in weights.items() if traits.items() <= p.items()})
+        if not times or not configs.sized or (lab.trials_left <= 0 and not lab.space.kernel.runnable):
+            return
+        held = self._generality[self.general(times)[0]]
+        rows = configs.listing.rows[:: 1 + len(configs.listing.rows) // 100_000]
+        if held == 1 or (shares := configs.generality(rows)).max() <= held:
+            return
+        problem = min(times, key=lambda p: min(times[p].values()))
+        rows = rows[(shares == shares.max()) & configs.fits(rows, problem)]
+        distances = (rows != configs.row(min(times[problem], key=times[problem].__getitem__).config)).sum(
+            axis=1
+        )
+        nearest = (
+            Kernel(traits, configs.config(row)) for row in rows[np.argsort(distances, kind="stable")][:100]
+        )
+        untried = [k for k in nearest if (k.config, problem) not in lab.store.trials and k not in lab.barred]
+        for kernel in untried[:FALLBACK_ATTEMPTS]:
+            # Past the budget this is a check of the fallback, and no trial.
+            counted = lab.trials_left > 0 and lab.plan.options.search
+            if self._take(
+                kernel,
+                lab.measure(kernel, problem) if counted else lab.runner.trial(lab.entrant(kernel), problem),
+            ):
+                return
+
+    def _take(self, kernel: Kernel, trial: Trial) -> bool:
+        if trial.time_ms:
+            self._trials[trial.problem][kernel], self._times[trial.problem][kernel] = trial, _time(trial)
+        return trial.status == OK
+
+    def _spread(self, choice: Choice, weights: Mapping[Problem, float]) -> None:
+        """Tries the chosen kernels on each other's problems, which is what the dispatch rule is fitted to."""
+        lab = self._lab
+        pairs = [
+            (kernel, problem)
+            for problem in choice.assignment
+            for kernel in lab.admitted(choice.kernels, problem)
+            if (kernel.config, problem) not in lab.store.trials
+        ]
+        order = np.random.default_rng(lab.task.seed).permutation(len(pairs))[:SPREAD_PAIRS]
+        until_s = lab.elapsed_s + min(self._seconds_left() / 4, max(5.0, 0.1 * lab.elapsed_s))
+        for done, (kernel, problem) in enumerate(pairs[index] for index in order):
+            if (
+                lab.trials_left <= 0
+                or lab.interrupted
+                or (lab.space.kernel.runnable and lab.elapsed_s > until_s)
+            ):
+                return
+            lab.emit(Activity("trying finalists on other problems", 0, done, len(order)))
+            self._take(kernel, lab.measure(kernel, problem))
+
+    def _race_all(self, choice: Choice, weights: Mapping[Problem, float]) -> None:
+        lab, times = self._lab, self.times(weights)
+        fields = {p: self._finalists(p, own, choice) for p, own in times.items() if p not in self._raced}
+        lab.builder.build_all(kernel for field in fields.values() for kernel in field)
+        for done, (problem, field) in enumerate(fields.items()):
+            lab.emit(Activity("racing finalists", 0, done, len(fields)))
+            seconds = min(RACE_S, self._seconds_left() / (2 * len(fields) - done))
+            if not lab.interrupted and seconds > 0:
+                self._race(problem, [k for k in field if lab.builder.builds[k].status == OK], seconds)
+
+    def _finalists(self, problem: Problem, times: Mapping[Kernel, float], choice: Choice) -> list[Kernel]:
+        """A kernel that was timed during a disturbance is given the benefit of the doubt."""
+        hopes = {kernel: time / self._trials[problem][kernel].slowdown for kernel, time in times.items()}
+        fastest = sorted(times, key=times.__getitem__)[:2] + sorted(hopes, key=hopes.__getitem__)[:FINALISTS]
+        limit = CONTENDING * times[choice.assignment[problem]]
+        chosen = sorted((kernel for kernel in choice.kernels if kernel in times), key=times.__getitem__)
+        return [kernel for kernel in dict.fromkeys(fastest + chosen[:4]) if hopes[kernel] <= limit]
+
+    def _race(self, problem: Problem, field: list[Kernel], seconds: float) -> None:
+        lab, times = self._lab, self._times[problem]
+        self._raced.add(problem)
+        while len(field := [kernel for kernel in field if kernel not in lab.barred]) > 1:
+            heat = lab.runner.race(
+                [lab.entrant(kernel) for kernel in field], problem, seconds, 3, final=False
+            )
+            if heat.culprit is not None:
+                lab.overturn(field[heat.culprit], problem, heat.fault, heat.log)
+                continue
+            raced = dict(zip(field, standings(heat.samples), strict=True))
+            # The others were timed at another moment: keep them in scale, and behind those who proved themselves.
+            drift, behind = median(raced[k] / times[k] for k in field), 1.001 * min(raced.values())
+            times.update({k: raced.get(k) or max(drift * time, behind) for k, time in times.items()})
+            return
+
+    def _confirm_all(self, choice: Choice) -> bool:
+        """Times each problem's kernel afresh, beside the baseline. False if one of them failed."""
+        lab = self._lab
+        pairs = [(kernel, p) for p, kernel in choice.assignment.items() if (kernel, p) not in self.results]
+        for done, (kernel, problem) in enumerate(pairs):
+            lab.emit(Activity("timing winners", 0, done, len(pairs)))
+            seconds = 0 if lab.interrupted else min(RACE_S, self._seconds_left() / (len(pairs) - done))
+            default = default_kernel(lab.backend, problem)
+            baseline = lab.entrant(default) if default and default not in lab.barred else None
+            result = showdown(lab.backend, lab.runner, lab.entrant(kernel), baseline, problem, seconds)
+            if result.check.status != OK:
+                lab.overturn(kernel, problem, result.check, result.log)
+                return False
+            self.results[kernel, problem] = result
+        return True
+
+    def _seconds_left(self) -> float:
+        seconds = self._lab.plan.options.seconds
+        return math.inf if seconds is None else seconds - self._lab.elapsed_s - min(2.0, 0.05 * seconds)
+
+
+def _time(trial: Trial) -> float:
+    assert trial.time_ms is not None
+    return trial.time_ms

@@ -1,0 +1,154 @@
+"""The options of a study, from flags, a study file or Python."""
+
+import math
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from dse.space import limits
+from dse.space.errors import InputError, suggestion
+from dse.space.loading import bundled_folder
+from dse.space.records import Minimize, Value
+
+_LISTS = ("problem", "workload", "where", "set", "tokens", "prior", "profile")
+_PATHS = ("workload", "prior", "store", "out")
+_WORDS = ("sampler", "minimize", "cache")
+_PLURALS = {"problems": "problem", "workloads": "workload", "priors": "prior", "profiles": "profile"}
+
+
+class Options(msgspec.Struct, frozen=True, kw_only=True):
+    """One for each flag of `dse tune`."""
+
+    problem: list[str | dict[str, Value]] = []
+    workload: list[str] = []
+    where: list[str] = []
+    set: list[str] = []
+    tokens: list[int] = []
+    top: int | None = None
+    trials: int | None = None
+    seconds: float | None = None
+    search: bool = True
+    kernels: int | None = None
+    within: float | None = None
+    minimize: Minimize | None = None
+    profile: list[str] = []
+    sampler: str = "model"
+    seed: int = 0
+    prior: list[str] = []
+    threads: int = 1
+    cache: Literal["cold", "warm"] | None = None
+    arch: str | None = None
+    timeout: float = 10.0
+    build_timeout: float = 60.0
+    jobs: int | None = None
+    store: str | None = None
+    out: str | None = None
+
+
+def gather_options(target: Any, given: Mapping[str, Any]) -> tuple[Any, Options]:
+    """The target and its options. If it is a study file, whatever is given here overrides the file."""
+    values = _tidied({name: value for name, value in given.items() if value is not None})
+    if isinstance(target, str | Path) and str(target).lower().endswith(".toml"):
+        target, filed = _read_study_file(Path(target))
+        if values.keys() & {"problem", "workload"}:
+            filed = {name: value for name, value in filed.items() if name not in ("problem", "workload")}
+        values = filed | values
+    return target, _checked(values)
+
+
+def read_toml(path: Path, kind: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(limits.read_limited(path, limits.STUDY_FILE_BYTES, kind).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply for a {kind}") from None
+
+
+def _read_study_file(path: Path) -> tuple[str, dict[str, Any]]:
+    """Its paths are relative to it. A bundled one is found by its name, from any folder."""
+    if (
+        not path.exists()
+        and path.parent.name in ("", "studies")
+        and (bundled_folder("studies") / path.name).exists()
+    ):
+        path = bundled_folder("studies") / path.name
+    table = {name.lower(): value for name, value in read_toml(path, "study file").items()}
+    try:
+        target = table.pop("target", None) or table.pop("space", None)
+        if not isinstance(target, str):
+            raise InputError('it needs a line such as target = "gemm/cpu" or target = "my_space.py"')
+        values = _tidied(table)
+        _checked(values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+    def beside(name: str) -> str:
+        return str(path.parent / Path(name).expanduser())
+
+    for name in values.keys() & _PATHS:
+        values[name] = list(map(beside, values[name])) if name in _LISTS else beside(values[name])
+    values["profile"] = [
+        beside(name) if name.endswith(".toml") else name for name in values.get("profile", [])
+    ]
+    return beside(target) if Path(target).suffix else target, values
+
+
+def _tidied(given: Mapping[str, Any]) -> dict[str, Any]:
+    values = {}
+    for written, value in given.items():
+        name = written.lower().replace("-", "_")
+        name = _PLURALS.get(name, name)
+        if name not in Options.__struct_fields__:
+            raise InputError(f'unknown option "{written}"; {suggestion(name, Options.__struct_fields__)}')
+        if name in values:
+            raise InputError(f'the option "{name}" is given twice')
+        if name == "tokens" and isinstance(value, str):
+            value = [part.strip() for part in value.split(",")]
+        if name == "set" and isinstance(value, Mapping):
+            value = [f"{field}={setting}" for field, setting in value.items()]
+        if name in _LISTS:
+            value = [_plain(item) for item in (value if isinstance(value, list | tuple) else [value])]
+        if name in _WORDS and isinstance(value, str):
+            value = value.strip().lower()
+        values[name] = _share(value) if name == "within" else _plain(value)
+    return values
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return str(value) if isinstance(value, Path) else value.item() if hasattr(value, "item") else value
+
+
+def _share(value: Any) -> float:
+    text = str(value).strip()
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < (math.inf if text.endswith("%") else 1):
+        raise InputError(f'within is "{text}"; write a loss such as 2% or 0.02')
+    return share
+
+
+def _checked(values: dict[str, Any]) -> Options:
+    for name, choices in (("minimize", ("total", "relative")), ("cache", ("cold", "warm"))):
+        if values.get(name, choices[0]) not in choices:
+            raise InputError(f'{name} cannot be "{values[name]}"; choose from {", ".join(choices)}')
+    try:
+        options = msgspec.convert(values, Options, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).replace("`", "").replace(" | null", "").partition(" - at $.")
+        raise InputError(f"the option {place} is wrong: {cause}") from None
+    for name in ("trials", "seconds", "kernels", "threads", "timeout", "build_timeout", "jobs", "top"):
+        if (value := getattr(options, name)) is not None and not 0 < value < math.inf:
+            raise InputError(f"{name.replace('_', '-')} must be above zero, not {value}")
+    if options.seed < 0:
+        raise InputError(f"seed must be zero or more, not {options.seed}")
+    return options

@@ -1,0 +1,165 @@
+"""Everything about a study that can be settled, or refused, before anything is built."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from dse.backends.base import Backend, Settings, open_backend
+from dse.backends.cache import hash_files
+from dse.backends.cpu import usable_cores
+from dse.search.base import Task
+from dse.search.samplers import SAMPLERS
+from dse.space import limits
+from dse.space.configs import Configs
+from dse.space.errors import InputError, suggestion
+from dse.space.fingerprint import harness_hash
+from dse.space.records import Point, Problem, Trial, digest, identifier
+from dse.space.space import Space
+from dse.store.contents import Setup
+from dse.store.journal import is_store
+from dse.study.events import Listener, Note
+from dse.study.history import read_history
+from dse.study.options import Options
+from dse.study.profiles import Profile, find_profiles
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    backend: Backend
+    task: Task
+    profiles: list[Profile]
+    store: Path
+    out: Path
+
+
+def make_plan(space: Space, options: Options, emit: Listener) -> Plan:
+    if options.sampler not in SAMPLERS:
+        raise InputError(f'unknown sampler "{options.sampler}"; {suggestion(options.sampler, SAMPLERS)}')
+    weights, weighted = _problems(space, options, emit)
+    profiles = find_profiles(options.profile, space)
+    if profiles:
+        weights = {
+            p: weight for p, weight in weights.items() if any(profile.keeps(p) for profile in profiles)
+        }
+    backend = open_backend(space, make_settings(space, options, list(weights)))
+    backend.require_hardware()
+    backend.sources()
+    configs: dict[Point, Configs] = {}
+    for problem in weights:
+        traits = problem.only(space.traits)
+        if traits not in configs:
+            configs[traits] = Configs(space, backend.device.scope, traits)
+        configs[traits].require_some(problem)
+    _require_room(options, len(weights), 1 if profiles else len(configs))
+    cores = usable_cores() - 1 if backend.builds_overlap_timing else usable_cores()
+    task = Task(
+        *(space, configs, weights, options.minimize or ("total" if weighted else "relative")),
+        *(options.kernels, options.within, options.trials),
+        build_jobs=(options.jobs or max(1, cores)) if space.kernel.runnable else 1,
+        seed=options.seed,
+        priors=[trials for path in options.prior for trials in _read_prior(Path(path), space)],
+    )
+    stem = identifier(space.name)
+    # A replay is only repeatable from an empty store, so there the search's settings name it too.
+    replay = () if space.kernel.runnable else (options.seed, options.sampler, options.prior, options.kernels)
+    store = Path(options.store or f".dse/{stem}-{digest([sorted(map(str, weights)), *replay], 8)}.journal")
+    out = Path(options.out or f"{stem}.receipt.json")
+    _require_free(out, store)
+    return Plan(options, backend, task, profiles, store, out)
+
+
+def make_settings(space: Space, options: Options, problems: list[Problem]) -> Settings:
+    smallest_first = sorted(
+        problems, key=lambda problem: math.prod(int(problem[name]) for name in space.sizes)
+    )
+    return Settings(
+        threads=options.threads,
+        cache=options.cache,
+        arch=options.arch,
+        timeout_s=options.timeout,
+        build_timeout_s=options.build_timeout,
+        problems=tuple(smallest_first),
+    )
+
+
+def describe_setup(backend: Backend) -> Setup:
+    space, device, settings = backend.space, backend.device, backend.settings
+    facts = {name: value for name, value in device.facts.items() if name != "threads"}
+    parts = {f"the source {name}": hashed for name, hashed in hash_files(backend.sources()).items()}
+    parts |= {f"the {name}": text for name, text in backend.toolchain().items()}
+    parts |= {
+        "the device": f"{device.name} {device.arch} {digest(facts, 8)}",
+        "the thread count": str(device.facts.get("threads")),
+        "the cache state": str(backend.cache),
+        "the set of parameters": " ".join(sorted(space.params)),
+        "the set of problem fields": " ".join(sorted(field.name for field in space.fields)),
+        "the kernel's launch": digest(backend.declaration()),
+        "the arguments, reference or tolerance": harness_hash(space),
+    }
+    flags = {"--threads": settings.threads if settings.threads > 1 else None, "--arch": settings.arch}
+    target = space.name if space.bundled or space.path is None else str(space.path)
+    return Setup(
+        space.name, device, parts, [target, *(str(x) for pair in flags.items() if pair[1] for x in pair)]
+    )
+
+
+def _problems(space: Space, options: Options, emit: Listener) -> tuple[dict[Problem, float], bool]:
+    weights: dict[Problem, float] = {}
+    weighted = False
+    if options.workload:
+        from dse.workloads.binding import bind
+        from dse.workloads.reading import read_workload
+        from dse.workloads.workload import adjust
+
+        fields = [field.name for field in space.fields]
+        files = [read_workload(Path(path), tokens=options.tokens, fields=fields) for path in options.workload]
+        workload = adjust(files, where=options.where, override=options.set, top=options.top)
+        (weights, notes), weighted = bind(workload, space), workload.weighted
+        for text in (*workload.notes, *notes):
+            emit(Note(text))
+    elif options.where or options.set or options.top or options.tokens:
+        raise InputError("--where, --set, --top and --tokens act on a workload; give --workload too")
+    for problem in map(space.problem, options.problem):
+        weights.setdefault(problem, 1)
+    recorded = space.kernel.recorded_problems(space)
+    weights = weights or dict.fromkeys(recorded or space.examples, 1)
+    if not weights and space.sizes and space.kernel.runnable:
+        example = ",".join(f"{name}=1024" for name in space.sizes)
+        raise InputError(f"{space.name} has no example problems; give --problem {example} or --workload FILE")
+    if len(weights) > limits.PROBLEMS:
+        raise InputError(
+            f"a study may have at most {limits.PROBLEMS:,} problems; cut them with --top or --where"
+        )
+    if not space.kernel.runnable and (absent := set(weights or [Point()]).difference(recorded)):
+        held = f"it has {len(recorded)}, such as {recorded[0]}" if recorded else "no row fits the space"
+        raise InputError(f"the table has no rows for the problem {min(map(str, absent))}; {held}")
+    return weights or {space.problem({}): 1}, weighted
+
+
+def _require_room(options: Options, problems: int, trait_sets: int) -> None:
+    if options.trials is not None and options.trials < problems:
+        raise InputError(
+            f"--trials {options.trials} is below the number of problems; give at least {problems}"
+        )
+    if options.kernels is not None and options.kernels < trait_sets:
+        raise InputError(
+            f"--kernels {options.kernels} is too few: the problems have {trait_sets} sets of traits, "
+            "and each needs a kernel of its own"
+        )
+
+
+def _require_free(out: Path, store: Path) -> None:
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name a file such as {out / 'receipt.json'}")
+    if out.resolve() == store.resolve() or is_store(out):
+        raise InputError(f"--out {out} would overwrite a store; name another file")
+
+
+def _read_prior(path: Path, space: Space) -> list[list[Trial]]:
+    histories = [
+        h.trials for h in read_history(path, space) if h.trials[0].config.keys() & space.params.keys()
+    ]
+    if not histories:
+        raise InputError(f"the prior {path} has no trials with any of the parameters of {space.name}")
+    return histories

@@ -1,0 +1,186 @@
+"""Writes down what the finals decided."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dse.backends.base import Backend
+from dse.backends.cache import hash_files
+from dse.measure import statistics
+from dse.receipt import parts
+from dse.receipt.costs import fit_costs
+from dse.receipt.receipt import Receipt
+from dse.search.choice import Choice, choice_curve
+from dse.space.fingerprint import harness_hash
+from dse.space.records import Kernel, Problem, digest
+from dse.space.space import Space
+from dse.study.finals import Finals
+from dse.study.lab import Lab
+from dse.study.showdown import Result
+
+
+def make_receipt(
+    lab: Lab,
+    finals: Finals,
+    choice: Choice,
+    weights: Mapping[Problem, float],
+    profile: str | None,
+    stopped: str,
+) -> Receipt:
+    space, options = lab.space, lab.plan.options
+    return Receipt(
+        format="dse-receipt",
+        version=1,
+        library=space.library,
+        profile=profile,
+        device=lab.backend.device,
+        checked=space.reference != "unchecked",
+        minimize=lab.task.minimize,
+        kernels=[_kernel_entry(lab, finals, kernel) for kernel in choice.kernels],
+        problems=[
+            problem_entry(space, problem, weight, space.kernel_name(kernel), finals.results[kernel, problem])
+            for problem, weight in weights.items()
+            if (kernel := choice.assignment.get(problem))
+        ],
+        unserved=[dict(problem) for problem in weights if problem not in choice.assignment],
+        rule=_rule(lab, finals, choice, weights),
+        curve=_curve(lab, finals, weights),
+        fields=list(space.fields),
+        spaces=[space_entry(lab.backend)],
+        method=_method(lab, bool(choice.kernels)),
+        seed=options.seed,
+        budget=parts.Budget(
+            trials=options.trials, seconds=options.seconds, kernels=options.kernels, within=options.within
+        ),
+        effort=parts.Effort(
+            sampler=options.sampler,
+            trials=len(lab.store.trials),
+            kernels_tried=len({space.kernel_for(*pair) for pair in lab.store.trials}),
+            statuses=dict(sorted(Counter(trial.status for trial in lab.store.trials.values()).items())),
+            stopped=stopped,
+            elapsed_s=round(lab.elapsed_s, 1) if space.kernel.runnable else None,
+        ),
+    )
+
+
+def space_entry(backend: Backend) -> parts.SpaceEntry:
+    space = backend.space
+    return parts.SpaceEntry(
+        name=space.name,
+        bundled=space.bundled,
+        path=None if space.bundled or space.path is None else str(space.path),  # relative once saved
+        backend=backend.name,
+        toolchain=backend.toolchain(),
+        sources=hash_files(backend.sources()),
+        harness=digest([harness_hash(space), backend.declaration()]),
+    )
+
+
+def problem_entry(
+    space: Space, problem: Problem, weight: float, kernel: str, result: Result
+) -> parts.ProblemEntry:
+    time = statistics.estimate(result.samples)
+    baseline = statistics.estimate(result.baseline) if result.baseline else None
+    gain = statistics.speedup(result.samples, result.baseline) if result.baseline else None
+    check, exact = result.check, not space.kernel.runnable  # a table's times are quoted as they are
+    return parts.ProblemEntry(
+        problem=dict(problem),
+        weight=weight,
+        kernel=kernel,
+        time_ms=time.value if exact else _short(time.value),
+        baseline_ms=None if baseline is None else baseline.value if exact else _short(baseline.value),
+        verdict=statistics.verdict(gain) if gain else None,
+        speedup=_short(gain.value) if gain else None,
+        interval_ms=_interval(time),
+        baseline_interval_ms=_interval(baseline),
+        speedup_interval=_interval(gain),
+        samples=len(result.samples),
+        error=None if check.error is None else _short(check.error),
+        tolerance=None if check.tolerance is None else _short(check.tolerance),
+        correlation=None if check.correlation is None else round(check.correlation, 12),
+        flops=space.count(space.flops, problem),
+        bytes=space.count(space.bytes, problem),
+    )
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+def _interval(estimate: statistics.Estimate | None) -> parts.Interval | None:
+    if estimate is None or estimate.low == estimate.high:
+        return estimate and (estimate.low, estimate.high)
+    return _short(estimate.low), _short(estimate.high)
+
+
+def _kernel_entry(lab: Lab, finals: Finals, kernel: Kernel) -> parts.KernelEntry:
+    build = lab.builder.builds[kernel]
+    return parts.KernelEntry(
+        name=lab.space.kernel_name(kernel),
+        space=lab.space.name,
+        traits=dict(kernel.traits),
+        config=dict(kernel.config),
+        alignment_bytes=finals.clearances[kernel].alignment_bytes,
+        compile_ms=round(build.compile_ms, 1),
+        resources=build.resources,
+    )
+
+
+def _rule(lab: Lab, finals: Finals, choice: Choice, weights: Mapping[Problem, float]) -> parts.Rule:
+    space = lab.space
+    trials = [
+        replace(
+            lab.store.trials[kernel.config, problem], time_ms=time_ms, slowdown=1.0
+        )  # as the races left them
+        for problem, own in finals.times(weights).items()
+        for kernel, time_ms in own.items()
+        if (kernel.config, problem) in lab.store.trials
+    ]
+    costs = fit_costs(space, lab.backend.device.scope, choice.kernels, trials)
+    return parts.Rule(
+        branches=[
+            parts.Branch(
+                kernel=space.kernel_name(k), when=finals.clearances[k].when, cost=costs.expressions[k]
+            )
+            for k in choice.kernels
+        ],
+        fallbacks=[space.kernel_name(k) for k in choice.fallbacks.values() if not finals.clearances[k].fault],
+        efficiency=costs.efficiency and round(costs.efficiency, 4),
+        worst_efficiency=costs.worst and round(costs.worst, 4),
+    )
+
+
+def _curve(lab: Lab, finals: Finals, weights: Mapping[Problem, float]) -> list[parts.CurvePoint]:
+    times = finals.times(weights)
+    if not times:
+        return []
+    costs = {lab.space.kernel_for(*pair): (t.compile_ms, t.resources) for pair, t in lab.store.trials.items()}
+    costs |= {kernel: (build.compile_ms, build.resources) for kernel, build in lab.builder.builds.items()}
+    return [
+        parts.CurvePoint(
+            kernels=len(choice.kernels),
+            loss=round(choice.loss, 4),
+            compile_ms=round(sum(costs[kernel][0] for kernel in choice.kernels), 1),
+            binary_bytes=int(sum(costs[kernel][1].get("binary_bytes", 0) for kernel in choice.kernels))
+            or None,
+        )
+        for choice in choice_curve(
+            times, {p: weights[p] for p in times}, lab.task.minimize, finals.general(times)
+        )
+    ]
+
+
+def _method(lab: Lab, measured: bool) -> parts.Method:
+    space, backend, baseline = lab.space, lab.backend, None
+    if space.baseline and space.kernel.runnable and measured:
+        baseline = {"name": getattr(space.baseline, "__name__", "baseline"), **lab.runner.describe_baseline()}
+    elif space.default:
+        baseline = {"name": "the default config", "config": str(space.default)}
+    return parts.Method(
+        cache=backend.cache,
+        threads=backend.settings.threads,
+        alignment_bytes=backend.alignment_bytes if space.kernel.runnable else None,
+        margin=statistics.MARGIN,
+        confidence=statistics.CONFIDENCE,
+        baseline=baseline,
+    )

@@ -1,0 +1,113 @@
+"""The search loop: ask, build, measure, tell."""
+
+import time
+from collections import deque
+
+from dse.backends.worker import Interrupted
+from dse.search.base import Search
+from dse.space.records import Kernel, Problem
+from dse.study.events import Activity
+from dse.study.lab import Lab
+
+BATCH_LIMIT = 2000
+BACKLOG = 400  # with this many pairs waiting for the device, more builds would be chosen blindly
+SLICE_S = 0.1  # of timing, between looks at the compilers
+LEAST_ATTEMPTS = 10  # on a problem with no passed trial, even past a time budget
+
+
+class Searching:
+    """On a CPU, building and timing take turns, since they share cores. On a GPU they overlap."""
+
+    def __init__(self, lab: Lab, search: Search) -> None:
+        self._lab, self._search = lab, search
+        self._waiting: dict[Kernel, list[Problem]] = {}
+        self._ready: deque[tuple[Kernel, Problem]] = deque()
+        self._overlap = lab.backend.builds_overlap_timing
+        self._budgeted = lab.plan.options.trials is not None or lab.plan.options.seconds is not None
+        self._verdict: str | None = None
+        self._looked_at = -1.0
+        self._search_s = 0.0
+
+    def run(self) -> str:
+        """Why it stopped."""
+        lab = self._lab
+        lab.runner.interrupted = lambda: self._halt() is not None
+        try:
+            while not (reason := self._halt()):
+                self._ask()
+                if not self._waiting and not self._ready:
+                    return self._verdict or (
+                        "the trial budget is spent" if lab.trials_left <= 0 else "no config is left"
+                    )
+                self._collect()
+                self._measure()
+        except Interrupted:
+            reason = self._halt()
+        finally:
+            lab.runner.interrupted = bool
+            lab.builder.stop()
+        return reason or "interrupted"
+
+    def _halt(self) -> str | None:
+        lab = self._lab
+        if lab.interrupted:
+            return "interrupted"
+        if self._progress() < 1:
+            return None
+        bare = any(p not in lab.best_ms and lab.attempts[p] < LEAST_ATTEMPTS for p in lab.task.weights)
+        return None if bare else "the time budget is spent"
+
+    def _progress(self) -> float:
+        """A time budget includes the finals, so the search leaves them what they are likely to need."""
+        lab, seconds = self._lab, self._lab.plan.options.seconds
+        if seconds is None:
+            return 0.0
+        if lab.elapsed_s > self._looked_at + 1:
+            finals_s = 3 + sum(min(3.0, 0.3 + 0.15 * time_ms) for time_ms in lab.best_ms.values())
+            self._looked_at, self._search_s = lab.elapsed_s, seconds - min(0.25 * seconds, finals_s)
+        return lab.elapsed_s / self._search_s
+
+    def _ask(self) -> None:
+        lab, builder = self._lab, self._lab.builder
+        if not lab.space.kernel.runnable:
+            builds = 1
+        elif self._overlap:
+            builds = 2 * builder.jobs - len(builder.pending) if len(self._ready) < BACKLOG else 0
+        else:
+            builds = 2 * builder.jobs
+        idle = not self._ready and (self._overlap or not self._waiting)
+        if self._verdict or not (idle or (self._overlap and builds > builder.jobs // 2)):
+            return
+        limit = min(BATCH_LIMIT, lab.trials_left - len(self._ready) - sum(map(len, self._waiting.values())))
+        if limit <= 0 or (not self._budgeted and self._is_finished()):
+            return
+        for config, problem in self._search.ask(max(builds, 0), int(limit), min(1.0, self._progress())):
+            kernel = lab.space.kernel_for(config, problem)
+            if kernel in builder.builds:
+                self._ready.append((kernel, problem))
+            else:
+                self._waiting.setdefault(kernel, []).append(problem)
+                builder.submit(kernel)
+
+    def _is_finished(self) -> bool:
+        self._verdict = self._search.finished()
+        return self._verdict is not None
+
+    def _can_measure(self) -> bool:
+        return bool(self._ready) and (self._lab.runner.start() if self._overlap else not self._waiting)
+
+    def _collect(self) -> None:
+        lab = self._lab
+        lab.emit(Activity("searching", len(self._waiting)))
+        wait_s = 0 if self._can_measure() else SLICE_S
+        if not self._waiting:
+            time.sleep(wait_s)  # for the worker to start
+        for kernel in lab.builder.collect(wait_s):
+            problems = self._waiting.pop(kernel)
+            if self._search.built(kernel, lab.builder.builds[kernel]):
+                self._ready.extend((kernel, problem) for problem in problems)
+
+    def _measure(self) -> None:
+        until = time.monotonic() + SLICE_S
+        while self._can_measure() and time.monotonic() < until and not self._halt():
+            self._search.tell(self._lab.measure(*self._ready.popleft()))

@@ -1,0 +1,56 @@
+"""A winner against its baseline, on fresh data and in the same rounds."""
+
+from dataclasses import dataclass, field
+
+from dse.backends.base import Backend, Check
+from dse.measure.runner import Runner
+from dse.measure.session import Entrant
+from dse.measure.statistics import FEWEST_ROUNDS
+from dse.space.configs import Configs
+from dse.space.records import OK, Kernel, Problem
+
+
+@dataclass(frozen=True)
+class Result:
+    """The two lists of samples pair up by round. Without a baseline the second is empty."""
+
+    check: Check
+    samples: list[float] = field(default_factory=list)
+    baseline: list[float] = field(default_factory=list)
+    log: str = ""
+
+
+def default_kernel(backend: Backend, problem: Problem) -> Kernel | None:
+    """The baseline of a space that has no baseline function: its default config, where that is valid."""
+    space = backend.space
+    if space.default is None or (space.baseline and space.kernel.runnable):
+        return None
+    kernel = space.kernel_for(space.default, problem)
+    configs = Configs(space, backend.device.scope, kernel.traits)
+    row = configs.row(kernel.config)
+    return kernel if row is not None and configs.valid(row[None], problem)[0] else None
+
+
+def showdown(
+    backend: Backend,
+    runner: Runner,
+    winner: Entrant,
+    default: Entrant | None,
+    problem: Problem,
+    seconds: float,
+) -> Result:
+    """A default config that fails is no baseline."""
+    default = default if default and default.build.status == OK else None
+    if not backend.space.kernel.runnable:
+        ours, theirs = (runner.trial(entrant, problem) if entrant else None for entrant in (winner, default))
+        assert ours is not None
+        baseline = [theirs.time_ms] if theirs and theirs.time_ms else []
+        return Result(Check(ours.status, ours.message), [ours.time_ms] if ours.time_ms else [], baseline)
+    itself = default is not None and default.kernel == winner.kernel
+    rivals = [None] if backend.space.baseline else [default] if default and not itself else []
+    heat = runner.race([winner, *rivals], problem, seconds, FEWEST_ROUNDS, final=True)
+    if heat.culprit == 1 and default:
+        return showdown(backend, runner, winner, None, problem, seconds)
+    if heat.culprit is not None:
+        return Result(heat.fault, log=heat.log)
+    return Result(heat.checks[0], heat.samples[0], heat.samples[-1] if rivals or itself else [])

@@ -1,0 +1,96 @@
+"""Builds, checks and times a receipt again."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from dse.backends.base import Backend
+from dse.backends.cpu import usable_cores
+from dse.measure.builder import Builder
+from dse.measure.device_lock import device_lock
+from dse.measure.runner import Runner
+from dse.measure.session import Entrant
+from dse.receipt.parts import ProblemEntry
+from dse.receipt.receipt import Receipt
+from dse.space.errors import NegativeAnswer
+from dse.space.records import OK, Point
+from dse.space.space import Space
+from dse.study.events import Activity, Listener, Note
+from dse.study.finals import RACE_S
+from dse.study.receipts import problem_entry
+from dse.study.reopening import StaleReceipt, kernel_of, reopen
+from dse.study.showdown import default_kernel, showdown
+from dse.study.vetting import vet
+
+LOST_GROUND = 1.15  # one kernel's gain over its baseline moves by some percent from day to day
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`problems` are today's measurements. With no `faults`, the receipt holds."""
+
+    problems: list[ProblemEntry]
+    faults: list[str]
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+
+def verify_receipt(
+    receipt: Receipt, space: str | Path | Space | None, timeout_s: float, emit: Listener
+) -> Verification:
+    try:
+        backend = reopen(receipt, space, timeout_s)
+    except StaleReceipt as error:
+        return Verification([], [str(error)])
+    backend.require_hardware()
+    if (compiler := backend.toolchain().get("compiler")) != (
+        then := receipt.spaces[0].toolchain.get("compiler")
+    ):
+        emit(Note(f"The receipt was built with {then}; this is {compiler}."))
+    builder = Builder(backend, usable_cores())
+    with device_lock(backend.lock_name, lambda text: emit(Note(text))), closing(Runner(backend)) as runner:
+        try:
+            return _measure(receipt, backend, builder, runner, emit)
+        except NegativeAnswer as error:
+            return Verification([], [str(error)])
+        finally:
+            builder.stop()
+
+
+def _measure(
+    receipt: Receipt, backend: Backend, builder: Builder, runner: Runner, emit: Listener
+) -> Verification:
+    runner.start()
+    space, problems = backend.space, [Point(entry.problem) for entry in receipt.problems]
+    kernels = {entry.name: kernel_of(entry, space) for entry in receipt.kernels}
+    defaults = {problem: default_kernel(backend, problem) for problem in problems}
+    builder.build_all([*kernels.values(), *filter(None, defaults.values())])
+    entrants = {name: Entrant(kernel, builder.builds[kernel]) for name, kernel in kernels.items()}
+    for name, entrant in entrants.items():
+        if entrant.build.status != OK:
+            raise NegativeAnswer(f"{name} no longer builds: {entrant.build.message}")
+    faults, measured = [], []
+    for traits, group in receipt.dispatcher.groups.items():
+        near = next((p for p in problems if traits.items() <= p.items()), None)
+        for option in group.options if near else []:
+            assert near is not None
+            if fault := vet(backend, runner, entrants[option.kernel.name], near, option.when).fault:
+                faults.append(f"{option.kernel.name}: {fault.status}: {fault.message}")
+    for done, (before, problem) in enumerate(zip(receipt.problems, problems, strict=True)):
+        emit(Activity("verifying", 0, done, len(problems)))
+        default = defaults[problem]
+        baseline = Entrant(default, builder.builds[default]) if default else None
+        result = showdown(backend, runner, entrants[before.kernel], baseline, problem, RACE_S)
+        if result.check.status != OK:
+            faults.append(f"{before.kernel} on {problem}: {result.check.status}: {result.check.message}")
+            continue
+        measured.append(now := problem_entry(space, problem, before.weight, before.kernel, result))
+        if before.baseline_ms and now.speedup_interval:
+            claimed = min(before.baseline_ms / before.time_ms, *(before.speedup_interval or [1e9]))
+            if now.speedup_interval[1] * LOST_GROUND < claimed:
+                faults.append(
+                    f"{problem} has lost ground: {now.speedup:.2f} times the baseline, was {claimed:.2f}"
+                )
+    return Verification(measured, faults)

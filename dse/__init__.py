@@ -15,6 +15,7 @@ _HOMES = {
     "Sampler": "dse.search.sampler",
     "load": "dse.api",
     "tune": "dse.api",
+    "tune_profiles": "dse.api",
     "verify": "dse.api",
     "generate": "dse.api",
     "DseError": "dse.space.errors",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from dse.api import generate as generate
     from dse.api import load as load
     from dse.api import tune as tune
+    from dse.api import tune_profiles as tune_profiles
     from dse.api import verify as verify
     from dse.backends.c import C as C
     from dse.backends.recorded import Recorded as Recorded

@@ -84,23 +84,9 @@ class CBench:
         return CpuCandidate(self, case, "baseline", run)
 
     def describe_baseline(self) -> dict[str, str]:
-        from threadpoolctl import threadpool_info
+        from dse.backends.blas import describe_blas
 
-        blas = next((pool for pool in threadpool_info() if pool["user_api"] == "blas"), None)
-        if blas is None:
-            return {}
-        kernel, features = str(blas.get("architecture", "")), self._backend.device.features
-        described = {
-            "library": f"{blas['internal_api']} {blas['version']}",
-            "kernel": kernel,
-            "threads": str(blas["num_threads"]),
-        }
-        before_avx2 = kernel.lower() in ("prescott", "katmai", "core2", "nehalem", "sandybridge")
-        before_avx512 = before_avx2 or kernel.lower() in ("haswell", "zen")
-        if (before_avx2 and "avx2" in features) or (before_avx512 and "avx512f" in features):
-            cure = "unset OPENBLAS_CORETYPE" if "OPENBLAS_CORETYPE" in os.environ else "upgrade NumPy"
-            described["warning"] = f"the baseline is handicapped: its BLAS runs {kernel} code here; {cure}"
-        return described
+        return describe_blas(self._backend.device.features)
 
     def waited_ms(self) -> float:
         """How long other processes have kept this thread off its core so far."""

@@ -29,7 +29,7 @@ def default_tolerance(output: Argument, arguments: Sequence[Argument], flops: fl
     wide = all(a.dtype.itemsize == 8 for a in (output, *inputs) if not is_exact(a.dtype))
     summing = float(np.finfo(np.float64 if wide else np.float32).eps) * (32 + 3 * math.sqrt(length))
     units = 4 if output.dtype.itemsize > 1 else 1
-    return max(units * float(ml_dtypes.finfo(output.dtype).eps), summing)
+    return max(units * float(ml_dtypes.finfo(output.dtype).eps), summing)  # type: ignore[no-untyped-call]
 
 
 def root_mean_square(xp: Any, values: Any) -> float:

@@ -63,7 +63,7 @@ class Triton(BackendSource):
         reference_on_device: bool = False,
     ) -> None:
         self.path, self.entry = Path(path), entry
-        self.grid = [grid] if isinstance(grid, str) else list(grid)
+        self.grid: list[str | int] = [grid] if isinstance(grid, str) else list(grid)
         if not 1 <= len(self.grid) <= 3:
             raise InputError("grid needs one to three expressions")
         self.options = {"num_warps": warps, "num_stages": stages}
@@ -89,7 +89,7 @@ class Launches:
     def launch(self, kernel: Kernel, signature: Sequence[Argument]) -> Launch:
         source, known = self._source, {**self._device.scope, **kernel.traits, **kernel.config}
         arguments = {argument.name: argument for argument in signature}
-        plan: dict[str, Any] = {"grid": [self._bound(text, known) for text in [*source.grid, 1, 1][:3]]}
+        plan: dict[str, Any] = {"grid": [self._bound(text, known) for text in (source.grid + [1] * 2)[:3]]}
         recipe: dict[str, Any] = {
             "capability": self._device.facts["compute_capability"],
             "options": {name: int(self._fixed(text, known)) for name, text in source.options.items()},
@@ -98,7 +98,10 @@ class Launches:
                 for name, w in source.zero.items()
                 if self._fixed(w, known)
             ],
-            "signature": [], "constants": {}, "workspaces": {}, "tensor_maps": {},
+            "signature": [],
+            "constants": {},
+            "workspaces": {},
+            "tensor_maps": {},
         }
         for name in self._names:
             kind, extra = "constexpr", source.workspaces.get(name) or source.tensor_maps.get(name)

@@ -114,10 +114,10 @@ class Receipt(msgspec.Struct, kw_only=True, dict=True):
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                with partial.open("w", encoding="utf-8") as file:
-                    file.write(self.to_json())
-                    file.flush()
-                    os.fsync(file.fileno())
+                with partial.open("w", encoding="utf-8") as stream:
+                    stream.write(self.to_json())
+                    stream.flush()
+                    os.fsync(stream.fileno())
                 partial.replace(target)
             finally:
                 partial.unlink(missing_ok=True)

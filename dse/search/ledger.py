@@ -67,11 +67,8 @@ class Ledger:
 
     def default(self, problem: Problem) -> Config | None:
         """The space's default config, if it is still to be tried on the problem."""
-        default, configs = self.task.space.default, self.task.configs[self.traits[problem]]
-        if default is None or not self.is_open(default, problem):
-            return None
-        row = configs.row(default)
-        return default if row is not None and configs.valid(row[None], problem)[0] else None
+        default = self.task.configs[self.traits[problem]].default(problem)
+        return default if default is not None and self.is_open(default, problem) else None
 
     def _bar(self, kernel: Kernel) -> None:
         if kernel not in self.dead:

@@ -24,10 +24,9 @@ class Order:
         if len(self.rows):
             spread = np.arange(0, len(self.rows), 1 + len(self.rows) // 50_000)
             self._move_to_front(int(spread[configs.generality(self.rows[self.order[spread]]).argmax()]))
-        default = None if configs.space.default is None else configs.row(configs.space.default)
-        if default is not None:
-            for place in np.flatnonzero((self.rows == default).all(axis=1)[self.order]):
-                self._move_to_front(place)
+        for default in reversed(configs.space.defaults):
+            for place in np.flatnonzero((self.rows == configs.row(default)).all(axis=1)[self.order]):
+                self._move_to_front(int(place))
 
     def __len__(self) -> int:
         return len(self.rows)

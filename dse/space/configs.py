@@ -87,6 +87,11 @@ class Configs:
         """Which of any rows may run on a problem."""
         return self.passes(self.unsized, rows, {}) & self.fits(rows, problem)
 
+    def default(self, problem: Problem) -> Config | None:
+        """The first of the space's default configs that may run on the problem."""
+        defaults = self.space.defaults
+        return next((c for c in defaults if self.valid(np.array([self.row(c)]), problem)[0]), None)
+
     def generality(self, rows: Rows) -> NDArray[np.float64]:
         """The share of assorted sizes, odd and huge ones among them, that each row's constraints admit."""
         sizes = assorted_sizes(self.space.sizes) if self.sized else [Point()]

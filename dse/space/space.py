@@ -46,7 +46,7 @@ class Space:
         features: Mapping[str, str] | None = None,
         arguments: Callable[..., Mapping[str, Any]] | None = None,
         reference: Callable[..., Mapping[str, Any]] | Literal["unchecked"] | None = None,
-        default: Mapping[str, Value] | None = None,
+        default: Mapping[str, Value] | Sequence[Mapping[str, Value]] | None = None,
         baseline: Callable[..., object] | None = None,
         tolerance: float | None = None,
         flops: str | None = None,
@@ -84,7 +84,8 @@ class Space:
             )
             for array, shape in (shapes or {}).items()
         }
-        self.default = None if default is None else self.config(default, "default")
+        defaults = [default] if isinstance(default, Mapping) else default or ()
+        self.defaults = tuple(self.config(config, "default") for config in defaults)
         self.examples = tuple(self.problem(example) for example in examples)
 
     @property
@@ -117,6 +118,8 @@ class Space:
 
     def config(self, given: Mapping[str, Value], label: str = "config") -> Config:
         """A config in the parameters' order, with every value checked. Constraints are not consulted."""
+        if not isinstance(given, Mapping):
+            raise InputError(f"{label} must be a dict with a value for each parameter, not {given!r}")
         for name in given.keys() - self.params.keys():
             raise InputError(f'{label}: unknown parameter "{name}"; {suggestion(name, self.params)}')
         config = Point()

@@ -56,10 +56,19 @@ class Writer:
 
     def add(self, trial: Trial, limits_s: tuple[float, float]) -> None:
         record = Record(
-            *(self._key, msgspec.Raw(json.dumps(trial.problem)), msgspec.Raw(json.dumps(trial.config))),
-            *(trial.status, trial.time_ms, trial.samples, round(trial.compile_ms, 1), round(trial.run_ms, 2)),
-            *(trial.slowdown, trial.resources, trial.message, trial.log),
-            limits_s if trial.status == TIMEOUT else None,
+            setup=self._key,
+            problem=msgspec.Raw(json.dumps(trial.problem)),
+            config=msgspec.Raw(json.dumps(trial.config)),
+            status=trial.status,
+            time_ms=trial.time_ms,
+            samples=trial.samples,
+            compile_ms=round(trial.compile_ms, 1),
+            run_ms=round(trial.run_ms, 2),
+            slowdown=trial.slowdown,
+            resources=trial.resources,
+            message=trial.message,
+            log=trial.log,
+            limits_s=limits_s if trial.status == TIMEOUT else None,
         )
         now = datetime.now()
         template = FrozenTrial(

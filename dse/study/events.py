@@ -29,9 +29,10 @@ class Note:
 
 @dataclass(frozen=True)
 class Tried:
-    """A new trial, or one whose kernel has failed a later check."""
+    """A new trial; or `again`, an old one whose kernel has failed a later check."""
 
     trial: Trial
+    again: bool = False
 
 
 @dataclass(frozen=True)

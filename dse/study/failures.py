@@ -1,10 +1,12 @@
 """Failures, summed up by cause."""
 
 import re
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dse.space.records import OK, Trial
+from dse.store.contents import Setup
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,20 @@ def failure_causes(trials: Iterable[Trial]) -> list[Cause]:
     causes: dict[tuple[str, str], Cause] = {}
     for number, trial in enumerate(trials, start=1):
         if trial.status != OK:
-            gist = re.sub(r"-?\d[\d.,e+-]*|\bnan\b|-?\binf\b", "", trial.message.partition(", first at")[0])
-            first = causes.get(key := (trial.status, gist), Cause(trial, number, 0))
+            first = causes.get(key := cause_key(trial), Cause(trial, number, 0))
             causes[key] = Cause(first.example, first.number, first.count + 1)
     return sorted(causes.values(), key=lambda cause: -cause.count)
+
+
+def cause_key(trial: Trial) -> tuple[str, str]:
+    gist = trial.message.partition(", first at")[0]
+    return trial.status, re.sub(r"-?\d[\d.,e+-]*|\bnan\b|-?\binf\b", "", gist)
+
+
+def reproduction(setup: Setup, trial: Trial, limits_s: tuple[float, float] | None) -> str | None:
+    """A shell command that makes the trial again. A recorded one has none."""
+    if setup.device.kind == "recorded":
+        return None
+    words = ["dse", "try", *setup.command, "--config", str(trial.config), "--problem", str(trial.problem)]
+    words += ["--timeout", f"{limits_s[0]:g}", "--build-timeout", f"{limits_s[1]:g}"] if limits_s else []
+    return shlex.join(words)

@@ -31,7 +31,7 @@ class Lab:
         self.best_ms: dict[Problem, float] = {}
         self.attempts: Counter[Problem] = Counter()
         self.barred: set[Kernel] = set()  # wrong or crashed on any problem, so fit for none
-        self._baselines: set[Problem] = set()
+        self._visits: Counter[Problem] = Counter()
         self._warned = False
         for trial in store.trials.values():
             self._learn(trial)
@@ -50,9 +50,8 @@ class Lab:
         return Entrant(kernel, self.builder.builds[kernel])
 
     def measure(self, kernel: Kernel, problem: Problem) -> Trial:
-        if self.space.baseline and self.space.kernel.runnable and problem not in self._baselines:
-            self._baselines.add(problem)
-            self.emit(BaselineTimed(problem, self.runner.time(None, problem) or math.nan))
+        if self.space.baseline and self.space.kernel.runnable:
+            self._time_baseline(problem)
         entrant, slowdown = self.entrant(kernel), self._sentinel.slowdown()
         if slowdown > 1.5 and not self._warned:
             self._warned = True
@@ -93,17 +92,24 @@ class Lab:
         traits = problem.only(self.space.traits)
         configs = self.task.configs[traits]
         rows = {k: row for k in kernels if k.traits == traits and (row := configs.row(k.config)) is not None}
-        valid = configs.valid(np.array(list(rows.values())), problem) if rows else []
+        valid = list(configs.valid(np.array(list(rows.values())), problem)) if rows else []
         return [kernel for kernel, is_valid in zip(rows, valid, strict=True) if is_valid]
 
     def close(self) -> None:
         self.builder.stop()
         self.runner.close()
 
+    def _time_baseline(self, problem: Problem) -> None:
+        """For those who watch, ever more rarely. Like a problem's best, it is the least of noisy times."""
+        self._visits[problem] += 1
+        if self._visits[problem] in (1, 4, 16, 64, 256):
+            self.emit(BaselineTimed(problem, self.runner.time(None, problem) or math.nan))
+
     def _record(self, trial: Trial) -> None:
+        again = (trial.config, trial.problem) in self.store.trials
         self.store.add(trial)
         self._learn(trial)
-        self.emit(Tried(trial))
+        self.emit(Tried(trial, again))
 
     def _learn(self, trial: Trial) -> None:
         self.attempts[trial.problem] += 1

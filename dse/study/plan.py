@@ -37,6 +37,7 @@ def make_plan(space: Space, options: Options, emit: Listener) -> Plan:
     if options.sampler not in SAMPLERS:
         raise InputError(f'unknown sampler "{options.sampler}"; {suggestion(options.sampler, SAMPLERS)}')
     weights, weighted = _problems(space, options, emit)
+    named = sorted(map(str, weights))
     profiles = find_profiles(options.profile, space)
     if profiles:
         weights = {
@@ -63,7 +64,7 @@ def make_plan(space: Space, options: Options, emit: Listener) -> Plan:
     stem = identifier(space.name)
     # A replay is only repeatable from an empty store, so there the search's settings name it too.
     replay = () if space.kernel.runnable else (options.seed, options.sampler, options.prior, options.kernels)
-    store = Path(options.store or f".dse/{stem}-{digest([sorted(map(str, weights)), *replay], 8)}.journal")
+    store = Path(options.store or f".dse/{stem}-{digest([named, *replay], 8)}.journal")
     out = Path(options.out or f"{stem}.receipt.json")
     _require_free(out, store)
     return Plan(options, backend, task, profiles, store, out)

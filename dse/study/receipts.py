@@ -108,9 +108,7 @@ def _short(value: float) -> float:
 
 
 def _interval(estimate: statistics.Estimate | None) -> parts.Interval | None:
-    if estimate is None or estimate.low == estimate.high:
-        return estimate and (estimate.low, estimate.high)
-    return _short(estimate.low), _short(estimate.high)
+    return None if estimate is None else (_short(estimate.low), _short(estimate.high))
 
 
 def _kernel_entry(lab: Lab, finals: Finals, kernel: Kernel) -> parts.KernelEntry:
@@ -174,8 +172,8 @@ def _method(lab: Lab, measured: bool) -> parts.Method:
     space, backend, baseline = lab.space, lab.backend, None
     if space.baseline and space.kernel.runnable and measured:
         baseline = {"name": getattr(space.baseline, "__name__", "baseline"), **lab.runner.describe_baseline()}
-    elif space.default:
-        baseline = {"name": "the default config", "config": str(space.default)}
+    elif space.defaults:
+        baseline = {"name": "the default config", "config": " or ".join(map(str, space.defaults))}
     return parts.Method(
         cache=backend.cache,
         threads=backend.settings.threads,

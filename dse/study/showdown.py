@@ -23,12 +23,10 @@ class Result:
 def default_kernel(backend: Backend, problem: Problem) -> Kernel | None:
     """The baseline of a space that has no baseline function: its default config, where that is valid."""
     space = backend.space
-    if space.default is None or (space.baseline and space.kernel.runnable):
+    if not space.defaults or (space.baseline and space.kernel.runnable):
         return None
-    kernel = space.kernel_for(space.default, problem)
-    configs = Configs(space, backend.device.scope, kernel.traits)
-    row = configs.row(kernel.config)
-    return kernel if row is not None and configs.valid(row[None], problem)[0] else None
+    config = Configs(space, backend.device.scope, problem.only(space.traits)).default(problem)
+    return None if config is None else space.kernel_for(config, problem)
 
 
 def showdown(

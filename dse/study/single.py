@@ -7,6 +7,7 @@ from dse.backends.base import open_backend
 from dse.measure.device_lock import device_lock
 from dse.measure.runner import Runner
 from dse.measure.session import Entrant
+from dse.space.configs import Configs
 from dse.space.errors import InputError
 from dse.space.fields import parse_assignments
 from dse.space.records import OK, Trial
@@ -22,9 +23,10 @@ from dse.study.vetting import vet
 def try_config(space: Space, config_text: str, problem_text: str, options: Options, emit: Listener) -> Trial:
     """It gets every check that a finalist does. Values left out come from the space's default."""
     problem = space.problem(problem_text)
-    config = space.config({**(space.default or {}), **parse_assignments(config_text)})
     backend = open_backend(space, make_settings(space, options, [problem]))
     backend.require_hardware()
+    default = Configs(space, backend.device.scope, problem.only(space.traits)).default(problem)
+    config = space.config({**(default or {}), **parse_assignments(config_text)})
     kernel = space.kernel_for(config, problem)
     when = space.conditions(kernel, backend.device.scope)
     for condition in (condition for condition in when if not condition.value(problem)):

@@ -21,6 +21,7 @@ from dse.study.finals import Finals
 from dse.study.lab import Lab
 from dse.study.options import Options
 from dse.study.plan import Plan, describe_setup, make_plan
+from dse.study.profiles import Profile
 from dse.study.receipts import make_receipt
 from dse.study.searching import Searching
 
@@ -78,7 +79,8 @@ def _search(lab: Lab) -> str:
 
 def _conclude(lab: Lab, stopped: str) -> list[Receipt]:
     plan, finals, receipts = lab.plan, Finals(lab), []
-    for profile in plan.profiles or [None]:
+    profiles: list[Profile | None] = [*plan.profiles] or [None]
+    for profile in profiles:
         weights = {
             p: weight for p, weight in plan.task.weights.items() if profile is None or profile.keeps(p)
         }

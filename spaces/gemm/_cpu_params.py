@@ -55,13 +55,12 @@ CONSTRAINTS: list[str] = [
     "device.threads > 1 or (split == 'columns' and parts_per_thread == 1)",
 ]
 
-
-def default(vector_bytes: int, vector_registers: int) -> dict[str, int | str]:
-    """A config that is valid on such a device in every layout, and good on most shapes."""
-    return {
-        "vector_width": vector_bytes // 4,
+# One for each kind of vector unit. The first that is valid on a device is its default.
+DEFAULTS: list[dict[str, int | str]] = [
+    {
+        "vector_width": vector_width,
         "tile_m": 6,
-        "tile_vectors": 4 if vector_registers >= 32 else 2,
+        "tile_vectors": tile_vectors,
         "block_m": 1024,
         "block_n": 128,
         "block_k": 256,
@@ -73,7 +72,5 @@ def default(vector_bytes: int, vector_registers: int) -> dict[str, int | str]:
         "split": "columns",
         "parts_per_thread": 1,
     }
-
-
-# For AVX2. No one config fills the registers of every CPU.
-DEFAULT: dict[str, int | str] = default(vector_bytes=32, vector_registers=16)
+    for vector_width, tile_vectors in ((16, 4), (8, 2), (4, 4), (4, 2))
+]

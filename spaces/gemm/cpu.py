@@ -7,7 +7,7 @@ import numpy as np
 import dse
 
 from . import _family
-from ._cpu_params import CONSTRAINTS, DEFAULT, FEATURES, PARAMS
+from ._cpu_params import CONSTRAINTS, DEFAULTS, FEATURES, PARAMS
 
 
 def arguments(rng: np.random.Generator, m: int, n: int, k: int, **traits: Any) -> dict[str, Any]:
@@ -25,7 +25,7 @@ space = dse.Space(
     params=PARAMS,
     constraints=CONSTRAINTS,
     features=FEATURES,
-    default=DEFAULT,
+    default=DEFAULTS,
     kernel=dse.C("cpu.c", entry="gemm", flags=["-O2"]),
     arguments=arguments,
     reference=_family.reference,

@@ -71,8 +71,16 @@ space = dse.Space(
         "max(m, n, k) <= 2**31 - 512",  # sizes are 32-bit; offsets are 64-bit
     ],
     default={
-        "tile_m": 64, "tile_n": 128, "tile_k": 64, "warps": 4, "stages": 4,
-        "tma": 0, "split_k": 1, "group_m": 16, "persistent": 0, "aligned": 2,
+        "tile_m": 64,
+        "tile_n": 128,
+        "tile_k": 64,
+        "warps": 4,
+        "stages": 4,
+        "tma": 0,
+        "split_k": 1,
+        "group_m": 16,
+        "persistent": 0,
+        "aligned": 2,
     },
     kernel=dse.Triton(
         "_triton_kernel.py",

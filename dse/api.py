@@ -1,0 +1,77 @@
+"""The Python API, which mirrors the commands. docs/python.md describes it."""
+
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dse.receipt.receipt import Receipt
+from dse.report.progress import watching
+from dse.space.errors import InputError
+from dse.space.space import Space
+from dse.study.options import gather_options
+from dse.study.profiles import find_profiles
+from dse.study.targets import load_space
+from dse.study.tuning import Tuned, run_study
+from dse.study.verifying import Verification, verify_receipt
+
+if TYPE_CHECKING:
+    from dse.codegen.library import Library
+
+Target = str | Path | Space
+
+
+def load(target: Target) -> Space:
+    """The space of a bundled name, a space file, a study file or a recorded table."""
+    return load_space(gather_options(target, {})[0])
+
+
+def tune(target: Target, *, progress: bool = True, **options: Any) -> Receipt:
+    """Runs or resumes a study, and writes and returns its receipt. The options are `dse tune`'s flags."""
+    named, checked = gather_options(target, options)
+    if checked.profile and len(find_profiles(checked.profile, load_space(named))) > 1:
+        raise InputError("several profiles give several receipts; call dse.tune_profiles for those")
+    return run(target, options, progress, time.monotonic()).receipts[0]
+
+
+def tune_profiles(target: Target, *, progress: bool = True, **options: Any) -> list[Receipt]:
+    """As `tune`, with one receipt for each profile that `profile=[...]` names."""
+    return run(target, options, progress, time.monotonic()).receipts
+
+
+def verify(
+    receipt: Receipt | str | Path,
+    *,
+    space: Target | None = None,
+    timeout: float = 10.0,
+    progress: bool = False,
+) -> Verification:
+    """Builds, checks and times a receipt again. See the result's `passed` and `faults`."""
+    gather_options(None, {"timeout": timeout})
+    with watching(progress) as emit:
+        return verify_receipt(_loaded(receipt), space, timeout, emit)
+
+
+def generate(
+    receipts: Receipt | str | Path | Sequence[Receipt | str | Path],
+    out: str | Path,
+    *,
+    target: str | None = None,
+    build: bool = False,
+    space: Target | None = None,
+) -> "Library":
+    """Writes a library that does not need dse, as `dse codegen` does."""
+    from dse.codegen import library
+
+    listed = [receipts] if isinstance(receipts, Receipt | str | Path) else receipts
+    return library.generate(list(map(_loaded, listed)), Path(out), target=target, build=build, space=space)
+
+
+def run(target: Target, given: Mapping[str, Any], progress: bool, started: float) -> Tuned:
+    named, options = gather_options(target, given)
+    with watching(progress) as emit:
+        return run_study(load_space(named), options, emit, started)
+
+
+def _loaded(receipt: Receipt | str | Path) -> Receipt:
+    return receipt if isinstance(receipt, Receipt) else Receipt.load(receipt)

@@ -1,0 +1,26 @@
+"""`dse select`: applies a receipt's rule."""
+
+from json import dumps
+from pathlib import Path
+
+from dse.cli.parsing import Flag
+
+
+def select(receipt: Path, /, *, problem: str = "", json: Flag = False) -> None:
+    """Say which kernel a receipt picks for a problem.
+
+    Parameters
+    ----------
+    receipt
+        The receipt's file.
+    problem
+        Sizes and traits, such as m=64,n=768,k=768.
+    json
+        Print an object with kernel and config.
+    """
+    from dse.receipt.receipt import Receipt
+    from dse.space.records import Point
+
+    kernel = Receipt.load(receipt).select(problem)
+    answer = {"kernel": kernel.name, "config": kernel.config}
+    print(dumps(answer) if json else f"{kernel.name}  {Point(kernel.config)}")

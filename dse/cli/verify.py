@@ -1,0 +1,36 @@
+"""`dse verify`: builds, checks and times a receipt again."""
+
+from json import dumps
+from pathlib import Path
+
+from dse.cli.parsing import Flag
+
+
+def verify(receipt: Path, /, *, space: str | None = None, timeout: float = 10.0, json: Flag = False) -> int:
+    """Build, check and time a receipt again. It fails if the receipt is stale, wrong or has lost ground.
+
+    Parameters
+    ----------
+    receipt
+        The receipt's file.
+    space
+        Where its space file is, if it has moved.
+    timeout
+        The seconds that one run of a kernel may take.
+    json
+        Print an object with passed, faults and problems.
+    """
+    import msgspec
+
+    from dse import api
+    from dse.receipt.receipt import Receipt
+    from dse.report.console import output
+    from dse.report.summary import verification_summary
+
+    loaded = Receipt.load(receipt)
+    result = api.verify(loaded, space=space, timeout=timeout, progress=True)
+    if json:
+        print(dumps({"passed": result.passed, **msgspec.to_builtins(result)}))
+    else:
+        output().print(verification_summary(loaded, result))
+    return 0 if result.passed else 1

@@ -1,0 +1,56 @@
+"""`dse codegen`: writes a library from receipts."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+
+def codegen(
+    receipts: Annotated[list[Path], Parameter(name="RECEIPT", negative=())],
+    /,
+    *,
+    out: Path,
+    target: str | None = None,
+    build: Annotated[bool, Parameter(negative=())] = False,
+    space: str | None = None,
+    json: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
+    """Write a library that holds the kernels of receipts and does not need dse.
+
+    Parameters
+    ----------
+    receipts
+        Receipts of one family. The library picks among them at run time.
+    out
+        The folder to write. Files in it that dse did not write are left alone.
+    target
+        c, triton, or dispatch for a C library of the rule alone. The default follows the receipts.
+    build
+        Compile it too, so that OUT/NAME.py is ready to run.
+    space
+        Where the receipts' space is, if it has moved.
+    json
+        Print the folder, name, files, kernel count, compile time and binary size as an object.
+    """
+    from dataclasses import asdict
+    from json import dumps
+
+    from dse.codegen.library import generate
+    from dse.receipt.receipt import Receipt
+
+    loaded = [Receipt.load(path) for path in receipts]
+    library = generate(loaded, out, target=target, build=build, space=space)
+    if json:
+        print(dumps(asdict(library), indent=2, default=str))
+        return
+    count = f"{library.kernels} kernel{'' if library.kernels == 1 else 's'}"
+    held = f"the rule for {count}, without their code" if library.target == "dispatch" else count
+    print(f"Wrote {library.name} to {library.folder}: {held}.")
+    if library.compile_ms is not None:
+        print(f"Built {library.binary_bytes:,} bytes in {library.compile_ms / 1e3:.1f} s.")
+    print(f"Python: {library.folder / library.name}.py")
+    if library.target != "triton":
+        print(f"C: {library.folder / library.name}.h, with {library.folder / 'CMakeLists.txt'}")
+        if not build:
+            print("To compile it, add --build or use CMake.")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from dse.space.arguments import Argument
+from dse.space.errors import InputError
 from dse.space.records import OK, Build, Kernel, Point, Problem, Value
 from dse.space.space import KernelSource, Space
 
@@ -126,6 +127,10 @@ class Backend(ABC):
     @abstractmethod
     def build(self, kernel: Kernel) -> Build:
         """Compiles a kernel, or finds it in the cache. Called from several threads at once."""
+
+    def assembly(self, kernel: Kernel, build: Build) -> str:
+        """The instructions of a kernel that has built. It is not loaded for this."""
+        raise InputError(f"a {self.name} kernel has no assembly to show")
 
     @abstractmethod
     def bench(self) -> Bench: ...

@@ -12,6 +12,7 @@ from dse.backends import cpu
 from dse.backends.base import Backend, BackendSource, Bench, Device, Settings
 from dse.backends.c_source import included_files, macros, translation_unit
 from dse.backends.cache import BuildCache, require_healthy
+from dse.backends.disassembly import disassemble
 from dse.backends.processes import ProcessGroup, killed_from_outside
 from dse.space.errors import InputError, MachineError
 from dse.space.records import COMPILE_ERROR, OK, TIMEOUT, Build, Kernel
@@ -173,6 +174,9 @@ class CBackend(Backend):
         lines = log.strip().splitlines() or [f"the compiler ended with status {code}"]
         first = next((line for line in lines if re.search("error:|undefined reference", line)), lines[0])
         return Build(COMPILE_ERROR, compile_ms=compile_ms, message=first.removeprefix("./"), log=log)
+
+    def assembly(self, kernel: Kernel, build: Build) -> str:
+        return disassemble(build.path)
 
     def bench(self) -> Bench:
         from dse.backends.c_bench import CBench

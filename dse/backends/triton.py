@@ -123,6 +123,15 @@ class TritonBackend(Backend):
             return build
         raise MachineError("the compiler was killed three times in a row; is the machine out of memory?")
 
+    def assembly(self, kernel: Kernel, build: Build) -> str:
+        recipe = self.launch(kernel).recipe
+        try:
+            return str(self._compiler().call("ptx", recipe, self.settings.build_timeout_s))
+        except WorkerLost as lost:
+            self._own.compiler = None
+            cause = lost.exception or "it crashed or took too long"
+            raise MachineError(f"Triton's compiler gave no PTX: {cause}") from None
+
     def _compiler(self) -> Worker:
         """The calling thread's own."""
         if self._closed:

@@ -40,6 +40,13 @@ class TritonCompiler:
             )
         return Build(OK, compile_ms=1e3 * (time.perf_counter() - started), resources=_resources(compiled))
 
+    def ptx(self, recipe: dict[str, Any], limit_s: float) -> str:
+        """The cache holds binaries only, so this compiles again."""
+        knobs = triton.knobs.compilation
+        with knobs.scope(), self._pulse.watch(0, limit_s):
+            knobs.always_compile, knobs.store_binary_only = True, False
+            return str(compile_recipe(self._function, recipe).asm["ptx"])
+
 
 def _resources(compiled: Any) -> dict[str, float]:
     """Spills are counted in registers, as Triton counts them."""

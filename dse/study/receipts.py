@@ -44,7 +44,7 @@ def make_receipt(
         ],
         unserved=[dict(problem) for problem in weights if problem not in choice.assignment],
         rule=_rule(lab, finals, choice, weights),
-        curve=_curve(lab, finals, weights),
+        curve=cost_curve(lab, finals, weights),
         fields=list(space.fields),
         spaces=[space_entry(lab.backend)],
         method=_method(lab, bool(choice.kernels)),
@@ -148,7 +148,7 @@ def _rule(lab: Lab, finals: Finals, choice: Choice, weights: Mapping[Problem, fl
     )
 
 
-def _curve(lab: Lab, finals: Finals, weights: Mapping[Problem, float]) -> list[parts.CurvePoint]:
+def cost_curve(lab: Lab, finals: Finals, weights: Mapping[Problem, float]) -> list[parts.CurvePoint]:
     times = finals.times(weights)
     if not times:
         return []

@@ -18,8 +18,8 @@ LEAST_ATTEMPTS = 10  # on a problem with no passed trial, even past a time budge
 class Searching:
     """On a CPU, building and timing take turns, since they share cores. On a GPU they overlap."""
 
-    def __init__(self, lab: Lab, search: Search) -> None:
-        self._lab, self._search = lab, search
+    def __init__(self, lab: Lab, search: Search, finals_share: float = 0.25) -> None:
+        self._lab, self._search, self._finals_share = lab, search, finals_share
         self._waiting: dict[Kernel, list[Problem]] = {}
         self._ready: deque[tuple[Kernel, Problem]] = deque()
         self._overlap = lab.backend.builds_overlap_timing
@@ -64,7 +64,8 @@ class Searching:
             return 0.0
         if lab.elapsed_s > self._looked_at + 1:
             finals_s = 3 + sum(min(3.0, 0.3 + 0.15 * time_ms) for time_ms in lab.best_ms.values())
-            self._looked_at, self._search_s = lab.elapsed_s, seconds - min(0.25 * seconds, finals_s)
+            finals_s = min(self._finals_share * seconds, finals_s)
+            self._looked_at, self._search_s = lab.elapsed_s, seconds - finals_s
         return lab.elapsed_s / self._search_s
 
     def _ask(self) -> None:

@@ -61,7 +61,7 @@ def run_study(space: Space, options: Options, emit: Listener, started: float) ->
                 plan.store,
             )
         )
-        receipts = _conclude(lab, _search(lab))
+        receipts = conclude(lab, _search(lab))
         return Tuned(receipts, list(store.trials.values()), plan.store)
 
 
@@ -77,7 +77,7 @@ def _search(lab: Lab) -> str:
     return Searching(lab, search).run()
 
 
-def _conclude(lab: Lab, stopped: str) -> list[Receipt]:
+def conclude(lab: Lab, stopped: str) -> list[Receipt]:
     plan, finals, receipts = lab.plan, Finals(lab), []
     profiles: list[Profile | None] = [*plan.profiles] or [None]
     for profile in profiles:

@@ -1,0 +1,1 @@
+"""The screens of `dse explore`. The study behind them is dse.study.session."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dse.backends.base import Backend, Check
+from dse.backends.peaks import Rates
 from dse.backends.processes import describe_exit, killed_from_outside
 from dse.backends.worker import Interrupted, Worker, WorkerLost
 from dse.measure.session import Entrant, Heat, Outcome, Session
@@ -105,6 +106,10 @@ class Runner:
 
     def describe_baseline(self) -> dict[str, str]:
         return dict(self._call([], "describe_baseline"))
+
+    def peaks(self, dtypes: Sequence[str]) -> Rates:
+        rates: Rates = self._call([], "peaks", self._backend.device, self._backend.settings.threads, dtypes)
+        return rates
 
     def _alone(self, entrant: Entrant, request: Callable[[bool], tuple[Any, ...]]) -> Any:
         """A crash counts only in a worker that ran no other kernel, which might have done the damage."""

@@ -11,7 +11,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from dse.backends.base import Bench, Candidate, Check, Settings, open_backend
+from dse.backends.base import Bench, Candidate, Check, Device, Settings, open_backend
+from dse.backends.peaks import Rates, measure_rates
 from dse.backends.worker import Pulse
 from dse.measure.racing import race
 from dse.space.errors import InputError, blaming
@@ -127,6 +128,9 @@ class Session:
 
     def describe_baseline(self) -> dict[str, str]:
         return self._bench.describe_baseline()
+
+    def peaks(self, device: Device, threads: int, dtypes: Sequence[str]) -> Rates:
+        return measure_rates(device, threads, dtypes)
 
     def _check_all(
         self, entrants: Sequence[Entrant | None], candidates: list[Candidate], later: bool, thorough: bool

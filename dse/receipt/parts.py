@@ -8,6 +8,7 @@ from dse.space.records import Value
 
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$(?!\n)")]  # safe in generated code
 Time = Annotated[float, Meta(gt=0)]
+Rate = Annotated[float, Meta(gt=0)]
 Interval = tuple[float, float]
 
 
@@ -78,6 +79,30 @@ class CurvePoint(Struct, frozen=True, kw_only=True):
     loss: float
     compile_ms: float
     binary_bytes: int | None
+
+
+class ComputePeak(Struct, frozen=True, kw_only=True):
+    """The peak for the problems of these traits, whose arithmetic is in `dtype`."""
+
+    traits: dict[str, Value]
+    dtype: str
+    flops_per_s: Rate
+
+
+class MemoryPeak(Struct, frozen=True, kw_only=True):
+    """`holds_bytes` is null for the main memory."""
+
+    level: str
+    holds_bytes: int | None
+    bytes_per_s: Rate
+
+
+class Peaks(Struct, frozen=True, kw_only=True):
+    """What the device reached in loops made for the purpose, at the study's threads. Nearest memory first."""
+
+    compute: list[ComputePeak]
+    memory: Annotated[list[MemoryPeak], Meta(min_length=1)]
+    disturbed: bool = False  # the machine was busy, so they are too low
 
 
 class Method(Struct, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ import msgspec
 
 from dse.backends.base import Device
 from dse.receipt.dispatch import Dispatcher
+from dse.receipt.display import html_tables, one_line
 from dse.receipt.parts import (
     Budget,
     CurvePoint,
@@ -18,6 +19,7 @@ from dse.receipt.parts import (
     KernelEntry,
     Method,
     Name,
+    Peaks,
     ProblemEntry,
     Rule,
     SpaceEntry,
@@ -54,9 +56,11 @@ class Receipt(msgspec.Struct, kw_only=True, dict=True):
     fields: list[Field]
     spaces: list[SpaceEntry]
     method: Method
+    peaks: Peaks | None = None
     seed: int
     budget: Budget
     effort: Effort
+    store: str | None = None  # relative to the receipt
 
     @classmethod
     def load(cls, path: str | Path) -> "Receipt":
@@ -93,8 +97,21 @@ class Receipt(msgspec.Struct, kw_only=True, dict=True):
         )
 
     def space_path(self, space: SpaceEntry) -> Path | None:
+        return self._beside(space.path)
+
+    def store_path(self) -> Path | None:
+        """Where its study was kept, which may be gone."""
+        return self._beside(self.store)
+
+    def _beside(self, name: str | None) -> Path | None:
         folder = self.path.resolve().parent if self.path else Path.cwd()
-        return None if space.path is None else Path(os.path.normpath(folder / space.path))
+        return None if name is None else Path(os.path.normpath(folder / name))
+
+    def __repr__(self) -> str:
+        return f"<Receipt of {one_line(self)}>"
+
+    def _repr_html_(self) -> str:
+        return html_tables(self)
 
     def to_json(self) -> str:
         return _indented(msgspec.to_builtins(self)) + "\n"
@@ -109,6 +126,8 @@ class Receipt(msgspec.Struct, kw_only=True, dict=True):
             else space
             for space in self.spaces
         ]
+        if store := self.store_path():
+            self.store = os.path.relpath(store, target.parent)
         vars(self)["path"] = path
         partial = target.with_name(f".{target.name}.{os.getpid()}")
         try:

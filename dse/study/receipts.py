@@ -16,6 +16,7 @@ from dse.space.records import Kernel, Problem, digest
 from dse.space.space import Space
 from dse.study.finals import Finals
 from dse.study.lab import Lab
+from dse.study.peaks import device_peaks
 from dse.study.showdown import Result
 
 
@@ -48,6 +49,8 @@ def make_receipt(
         fields=list(space.fields),
         spaces=[space_entry(lab.backend)],
         method=_method(lab, bool(choice.kernels)),
+        peaks=device_peaks(lab, (kernel.traits for kernel in choice.kernels)),
+        store=str(lab.plan.store.resolve()),  # relative once saved
         seed=options.seed,
         budget=parts.Budget(
             trials=options.trials, seconds=options.seconds, kernels=options.kernels, within=options.within

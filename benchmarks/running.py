@@ -1,0 +1,36 @@
+"""What the benchmarks share: running dse as a user does, from a cold cache."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DSE = [sys.executable, "-m", "dse"]
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """An empty working directory, with empty caches for dse and Triton."""
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        os.environ.update(DSE_CACHE_DIR=f"{folder}/cache", TRITON_CACHE_DIR=f"{folder}/triton")
+        yield Path(folder)
+
+
+def run_dse(*arguments: object) -> tuple[str, float]:
+    """Its output and its wall time in seconds, start-up included."""
+    started = time.monotonic()
+    done = subprocess.run([*DSE, *map(str, arguments)], stdout=subprocess.PIPE, text=True, check=True)
+    return done.stdout, time.monotonic() - started
+
+
+def judged(label: str, value: float, target: float, most: bool = False) -> bool:
+    met = value <= target if most else value >= target
+    print(
+        f"{label}: {value:.4g} (target: at {'most' if most else 'least'} {target:g}{'' if met else '; MISSED'})"
+    )
+    return met

@@ -1,0 +1,129 @@
+"""Prints a library's dispatcher in C."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from dse.backends import cpu
+from dse.backends.c_source import c_type
+from dse.codegen import terms
+from dse.codegen.c_interface import STATUSES, Interface, Trait
+from dse.codegen.c_units import kernel_function
+from dse.codegen.catalog import Branch, Catalog
+from dse.codegen.draft import render
+from dse.codegen.forms import Form
+from dse.codegen.printing import to_c
+from dse.codegen.terms import Term
+from dse.space import limits
+from dse.space.expression import Expression
+from dse.space.fields import match_value
+from dse.space.records import Value
+
+
+@dataclass(frozen=True)
+class Passing:
+    """How one form's arguments are checked and passed. Each condition is C, or empty if it never holds."""
+
+    empty: str
+    null: str
+    too_large: str
+    misaligned: str
+    addresses: str
+    values: list[str]
+
+
+class _Printer:
+    """What the template calls on to spell its parts."""
+
+    def __init__(self, catalog: Catalog, interface: Interface) -> None:
+        self._interface = interface
+        self._sizes = {name: f"p->{interface.members[name]}" for name in catalog.sizes}
+
+    def condition(self, expressions: list[Expression]) -> str:
+        return to_c(terms.condition(expressions), self._sizes)
+
+    def cost(self, branch: Branch) -> str:
+        return to_c(terms.number(branch.cost, "real"), self._sizes)
+
+    def guard(self, branch: Branch) -> str:
+        """What must hold for a kernel to be on offer."""
+        needed = branch.member.entry.alignment_bytes
+        parts = [f"alignment >= {needed}"] * (needed > 1)
+        if branch.when:
+            parts.append(f"({self.condition(branch.when)})" if parts else self.condition(branch.when))
+        return " && ".join(parts)
+
+    def matches(self, form: Form) -> str:
+        traits = ((self._interface.traits[name], value) for name, value in form.traits.items())
+        return " && ".join(f"p->{trait.member} == {trait.constants[value]}" for trait, value in traits)
+
+    def followed(self, trait: Trait) -> dict[str, str]:
+        """What an unset trait becomes for each value of the one that it follows, where it has that value."""
+        leader = self._interface.traits[str(trait.field.follows)]
+        cases = {leader.unset: trait.default} if leader.field.follows else {}
+        for value, constant in leader.constants.items():
+            if (own := match_value(value, list(trait.constants))) is not None:
+                cases[constant] = trait.constants[own]
+        return cases
+
+    def passing(self, form: Form) -> Passing:
+        interface, values, too_large = self._interface, [], []
+        pointers = {one.name: f"given->{interface.parameters[one.name].name}" for one in form.arrays}
+        for argument in form.arguments:
+            if argument.role != "scalar":
+                values.append(f"(void *){pointers[argument.name]}")
+                continue
+            if argument.name in form.traits:
+                value = _number(form.traits[argument.name])
+            else:
+                value = self._sizes.get(argument.name) or f"given->{interface.parameters[argument.name].name}"
+            values.append(f"&({c_type(argument.dtype)}){{{value}}}")
+            most = np.iinfo(argument.dtype).max if argument.dtype.kind in "iu" else limits.SIZE
+            if argument.name in self._sizes and most < limits.SIZE:
+                too_large.append(f"{value} > {most}")
+        outputs = [one.name for one in form.arrays if one.is_output]
+        vacant = {name: self._vacant(extents) for name, extents in form.shapes.items()}
+        return Passing(
+            empty=_every([vacant.get(name, "") for name in outputs]),
+            null=" || ".join(f"(!{pointers[name]} && !({text or 0}))" for name, text in vacant.items()),
+            too_large=" || ".join(too_large),
+            misaligned=" || ".join(
+                f"(uintptr_t){pointers[one.name]} % {one.dtype.alignment}"
+                for one in form.arrays
+                if one.dtype.alignment > 1
+            ),
+            addresses=" | ".join(f"(uintptr_t){pointer}" for pointer in pointers.values()),
+            values=values,
+        )
+
+    def _vacant(self, extents: list[Expression]) -> str:
+        """Whether an array of that shape has no elements."""
+        numbers = (terms.number(extent) for extent in extents)
+        tests = (Term("<=", "truth", (one, Term("constant", one.kind, value=0))) for one in numbers)
+        return " || ".join(to_c(test, self._sizes) for test in tests)
+
+
+def _number(value: Value) -> str:
+    return repr(value if isinstance(value, float) else int(value))
+
+
+def _every(conditions: list[str]) -> str:
+    if len(conditions) == 1 or not all(conditions):
+        return conditions[0] if all(conditions) else ""
+    return " && ".join(f"({condition})" for condition in conditions)
+
+
+def print_dispatcher(catalog: Catalog, interface: Interface, fingerprint: str) -> bytes:
+    for rules in catalog.devices:
+        cpu.target_flags(rules.device)  # refuses a feature that is not one
+    return render(
+        "dispatch.c",
+        catalog=catalog,
+        api=interface,
+        c=_Printer(catalog, interface),
+        statuses=STATUSES,
+        fingerprint=fingerprint,
+        function=kernel_function,
+        json=json.dumps,
+    )

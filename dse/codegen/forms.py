@@ -1,0 +1,83 @@
+"""The arguments that a library takes for each set of traits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dse.backends.base import Backend
+from dse.receipt.parts import KernelEntry
+from dse.space.arguments import Argument
+from dse.space.errors import InputError
+from dse.space.expression import Expression
+from dse.space.records import Point, Value
+from dse.study.reopening import kernel_of
+
+
+@dataclass(frozen=True)
+class Form:
+    """`shapes` are over the sizes. `evident` are the traits that could have no other value, given the arrays."""
+
+    traits: Point
+    arguments: list[Argument] = field(default_factory=list)
+    shapes: dict[str, list[Expression]] = field(default_factory=dict)
+    evident: tuple[str, ...] = ()
+
+    @property
+    def arrays(self) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.role != "scalar"]
+
+    @property
+    def scalars(self) -> list[Argument]:
+        return [argument for argument in self.arguments if argument.role == "scalar"]
+
+
+def add_form(forms: list[Form], entry: KernelEntry, names: Sequence[str], backend: Backend | None) -> int:
+    """The place of a kernel's form, which is added if it is new."""
+    traits = Point(entry.traits).only(names)
+    own = kernel_of(entry, backend.space).traits if backend else traits
+    for place, form in enumerate(forms):
+        if form.traits == traits:
+            if backend and _outline(form.arguments) != _outline(backend.signature(own)):
+                raise InputError(
+                    f"the receipts' kernels take different arguments for {traits or 'one problem'}, "
+                    "so they cannot be combined"
+                )
+            return place
+    forms.append(_describe(backend, traits, own) if backend else Form(traits))
+    return len(forms) - 1
+
+
+def default_form(backend: Backend) -> Form:
+    space = backend.space
+    traits = space.problem(dict.fromkeys(space.sizes, 1)).only(space.traits)
+    return _describe(backend, traits, traits)
+
+
+def _describe(backend: Backend, traits: Point, own: Point) -> Form:
+    space, arguments = backend.space, backend.signature(own)
+    shapes = {
+        argument.name: [extent.substitute(own) for extent in space.shapes[argument.name]]
+        for argument in arguments
+        if argument.name in space.shapes and argument.role != "scalar"
+    }
+    for extents in shapes.values():
+        for extent in extents:
+            extent.require_names(space.sizes)
+    return Form(traits, arguments, shapes, tuple(name for name in own if _is_evident(backend, own, name)))
+
+
+def _is_evident(backend: Backend, traits: Point, name: str) -> bool:
+    """Tried on all of the space's values, built or not: a mask must not be guessed because it alone was tuned."""
+
+    def arrays(value: Value) -> list[object]:
+        arguments = backend.signature(Point({**traits, name: value}))
+        return [(one.name, one.dtype, one.order) for one in arguments if one.role != "scalar"]
+
+    others = [value for value in backend.space.traits[name] if value != traits[name]]
+    try:
+        return all(arrays(value) != arrays(traits[name]) for value in others)
+    except InputError:
+        return False
+
+
+def _outline(arguments: Sequence[Argument]) -> list[object]:
+    return [(argument.name, argument.role, argument.dtype, argument.order) for argument in arguments]

@@ -1,0 +1,221 @@
+"""Works out which problem a call is for, and checks its arguments against it."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+LARGEST_SIZE = 2**62
+REMEMBERED_CALLS = 4096
+
+Problem = dict[str, Any]
+
+
+class Unsupported(ValueError):
+    """No kernel of the library supports the problem on this device."""
+
+
+class Kernel(NamedTuple):
+    """`when` is what it asks of the sizes. It needs `alignment_bytes` of its arrays, or gets copies."""
+
+    name: str
+    space: str
+    arch: str
+    traits: dict[str, Any]
+    config: dict[str, Any]
+    when: list[str]
+    alignment_bytes: int
+
+
+class Field(NamedTuple):
+    """A size or, with `values`, a trait."""
+
+    name: str
+    values: tuple[Any, ...] | None = None
+    default: Any = None
+    follows: str | None = None
+
+
+class Array(NamedTuple):
+    """`axes` names the size that each extent is, where it is just that. `shape` takes all the sizes."""
+
+    dtype: str
+    order: str
+    output: bool
+    axes: tuple[str | None, ...] = ()
+    shape: Callable[..., tuple[int, ...]] | None = None
+
+
+class Form(NamedTuple):
+    """The arguments for one set of traits. `evident` are the traits that the arrays give away."""
+
+    traits: dict[str, Any]
+    arrays: dict[str, Array]
+    scalars: dict[str, str]
+    evident: tuple[str, ...]
+
+
+class Seen(NamedTuple):
+    """An array that was passed. `orders` holds C, F, both or neither."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    orders: str
+
+
+class Call(NamedTuple):
+    """A call that has passed its checks. An `empty` one has no output to write."""
+
+    problem: Problem
+    form: Form
+    empty: bool
+
+
+def show(problem: Mapping[str, Any]) -> str:
+    return ",".join(f"{name}={value}" for name, value in problem.items())
+
+
+def scalar(name: str, dtype: str, value: Any) -> bool | int | float:
+    """A scalar argument as Python's own type, if its dtype can hold it."""
+    if value is None:
+        raise TypeError(f'the argument "{name}" is missing')
+    if isinstance(value, str | bytes):
+        raise TypeError(f'the argument "{name}" must be a number, not {value!r}')
+    if "int" not in dtype:
+        return bool(value) if dtype == "bool" else float(value)
+    if not hasattr(value, "__index__"):
+        raise TypeError(f'the argument "{name}" must be a whole number, not {value!r}')
+    whole, bits = operator.index(value), int(dtype.partition("int")[2])
+    least = 0 if dtype.startswith("u") else -(2 ** (bits - 1))
+    if not least <= whole < least + 2**bits:
+        raise ValueError(f"{name}={whole} does not fit in the {dtype} that the kernel takes")
+    return whole
+
+
+class Interface:
+    """`arrays` and `scalars` name the arguments that are not problem fields."""
+
+    def __init__(
+        self,
+        *,
+        fields: Sequence[Field],
+        arrays: Sequence[str],
+        scalars: Sequence[str],
+        forms: Sequence[Form],
+        kernels: Sequence[Kernel],
+    ) -> None:
+        self.fields = {field.name: field for field in fields}
+        self.sizes = [field.name for field in fields if field.values is None]
+        self.arrays, self.scalars, self.forms, self.kernels = arrays, scalars, forms, kernels
+
+    def kernel_index(self, name: str | Kernel) -> int:
+        names = [kernel.name for kernel in self.kernels]
+        name = name.name if isinstance(name, Kernel) else name
+        if name not in names:
+            raise ValueError(f"there is no kernel {name!r}; the library has {', '.join(names) or 'none'}")
+        return names.index(name)
+
+    def problem(self, given: Mapping[str, Any]) -> Problem:
+        """The whole problem, with defaults filled in and every value checked."""
+        for name in given.keys() - self.fields.keys():
+            raise TypeError(f'unknown field "{name}"; choose from {", ".join(self.fields)}')
+        values = self._traits({name: value for name, value in given.items() if value is not None})
+        for name in self.sizes:
+            values[name] = _size(name, self.fields[name].default if given.get(name) is None else given[name])
+        return {name: values[name] for name in self.fields}
+
+    def check(self, fields: Sequence[Any], arrays: Sequence[Seen | None]) -> Call:
+        """Both are in the interface's order, with None for what was left out."""
+        given = {name: value for name, value in zip(self.fields, fields, strict=True) if value is not None}
+        seen = {name: array for name, array in zip(self.arrays, arrays, strict=True) if array is not None}
+        form = self._form(given, seen)
+        if fault := _misfit(form, seen):
+            raise fault
+        found: dict[str, int] = {}
+        for name, array in form.arrays.items():
+            if array.shape is not None and len(array.axes) != len(seen[name].shape):
+                raise ValueError(
+                    f'"{name}" must have {len(array.axes)} axes, not the shape {seen[name].shape}'
+                )
+            for size, extent in zip(array.axes, seen[name].shape, strict=False):
+                if size is not None:
+                    found.setdefault(size, extent)
+        problem = self.problem({**found, **given, **form.traits})
+        sizes = [problem[name] for name in self.sizes]
+        for name, array in form.arrays.items():
+            if array.shape is not None and (shape := array.shape(*sizes)) != seen[name].shape:
+                raise ValueError(
+                    f'"{name}" must have the shape {shape} for {show(problem)}, not {seen[name].shape}'
+                )
+        for name in form.scalars.keys() & problem.keys():
+            scalar(name, form.scalars[name], problem[name])
+        empty = all(0 in seen[name].shape for name, array in form.arrays.items() if array.output)
+        return Call(problem, form, empty)
+
+    def refusal(self, problem: Mapping[str, Any], kernel: Kernel | None = None) -> Unsupported:
+        """Says why the library, or one kernel of it, does not serve a problem."""
+        offered = self.kernels if kernel is None else [kernel]
+        matching = [one for one in offered if one.traits.items() <= problem.items()]
+        if not matching:
+            held = "; ".join(dict.fromkeys(show(one.traits) for one in offered))
+            cause = f"{kernel.name if kernel else 'the library'} serves {held if offered else 'nothing'}"
+        else:
+            needs = (" and ".join([f"a device for {one.arch or 'it'}", *one.when]) for one in matching)
+            cause = f"{kernel.name if kernel else 'a kernel'} needs {'; or '.join(dict.fromkeys(needs))}"
+        return Unsupported(f'unsupported problem "{show(problem)}": {cause}')
+
+    def _traits(self, given: Mapping[str, Any]) -> Problem:
+        values = dict(given)
+        for field in sorted(self.fields.values(), key=lambda field: field.follows is not None):
+            if field.values is not None:
+                values[field.name] = _choice(
+                    field, values.get(field.name, values.get(field.follows or "", field.default))
+                )
+        return {name: values[name] for name, field in self.fields.items() if field.values is not None}
+
+    def _form(self, given: Mapping[str, Any], seen: Mapping[str, Seen]) -> Form:
+        """A trait that is left out takes its default, unless the arrays show that it has another value."""
+        traits = self._traits(given)
+        stated = next((form for form in self.forms if form.traits == traits), None)
+        if stated and not _misfit(stated, seen):
+            return stated
+        for form in self.forms:
+            shown = {name: form.traits[name] for name in form.evident}
+            if not _misfit(form, seen) and self._traits({**shown, **given}) == form.traits:
+                return form
+        if stated is None:
+            raise self.refusal({**given, **traits})
+        return stated
+
+
+def _choice(field: Field, value: Any) -> Any:
+    assert field.values is not None
+    if value in field.values:
+        return field.values[field.values.index(value)]
+    for choice in field.values:
+        if str(choice).lower() == str(value).lower():
+            return choice
+    raise Unsupported(f"unsupported {field.name}={value}; choose from {', '.join(map(str, field.values))}")
+
+
+def _size(name: str, value: Any) -> int:
+    if value is None:
+        raise TypeError(f"the size {name} is missing; add it as {name}=...")
+    whole = hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or not 0 <= int(value) <= LARGEST_SIZE:
+        raise ValueError(f"the size {name} must be a whole number from 0 to 2^62, not {value!r}")
+    return int(value)
+
+
+def _misfit(form: Form, seen: Mapping[str, Seen]) -> Exception | None:
+    traits = f" for {show(form.traits)}" if form.traits else ""
+    for name in seen.keys() - form.arrays.keys():
+        return TypeError(f'there is no argument "{name}"{traits}')
+    for name, array in form.arrays.items():
+        if name not in seen:
+            return TypeError(f'the argument "{name}" is missing')
+        if seen[name].dtype != array.dtype:
+            return ValueError(f'"{name}" must have the dtype {array.dtype}{traits}, not {seen[name].dtype}')
+        if array.order not in seen[name].orders:
+            order = "row-major (C)" if array.order == "C" else "column-major (Fortran)"
+            return ValueError(f'"{name}" must be contiguous in {order} order{traits}')
+    return None

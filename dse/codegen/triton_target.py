@@ -1,0 +1,72 @@
+"""A Python module that launches Triton kernels on torch tensors."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from dse import backends
+from dse.backends import cpu
+from dse.backends.triton import TritonBackend, package_version
+from dse.codegen.catalog import Catalog
+from dse.codegen.draft import Draft, fingerprint
+from dse.codegen.python_module import print_module, runtime_files
+from dse.space.errors import MachineError
+
+_COMPILE = "import runpy, sys; print(runpy.run_path(sys.argv[1])['compile_kernels'](*sys.argv[2:]))"
+_KERNELS_A_PROCESS = 3  # fewer would not repay the seconds that it takes to import torch
+
+
+def draft_triton(catalog: Catalog) -> Draft:
+    name, folder = catalog.name, f"{catalog.name}_src"
+    runtime = f"{folder}/python"
+    files = runtime_files(runtime, ["gpu", "rule", "workspaces"])
+    files[f"{runtime}/gpu.py"] = files[f"{runtime}/gpu.py"].replace(b"from dse.backends ", b"from . ")
+    files[f"{runtime}/triton_runtime.py"] = (
+        Path(backends.__file__).with_name("triton_runtime.py").read_bytes()
+    )
+    launches, copies = [], list[dict[str, bytes]]()
+    for member in catalog.members:
+        assert isinstance(backend := member.backend, TritonBackend)
+        sources = {path.name: path.read_bytes() for path in backend.sources().values()}
+        if sources not in copies:
+            copies.append(sources)
+        copy = f"{folder}/sources" + (f"_{copies.index(sources) + 1}" if copies.index(sources) else "")
+        files |= {f"{copy}/{file}": content for file, content in sources.items()}
+        source = f"{copy}/{backend.source.path.name}"
+        launches.append((member, source, backend.source.entry, backend.launch(member.kernel)))
+    files[f"{name}.py"] = print_module("triton.py", catalog, runtime, fingerprint(files), launches=launches)
+    return Draft(
+        files,
+        partial(_compile_ahead, module=f"{name}.py", kernels=[member.name for member in catalog.members]),
+        {
+            member.name: {"source": source, **launch.recipe["options"]}
+            for member, source, _, launch in launches
+        },
+    )
+
+
+def _compile_ahead(folder: Path, module: str, kernels: list[str]) -> int:
+    """The module compiles itself, in other processes, into the cache that Triton will look in."""
+    package_version("triton")
+    package_version("torch")
+    count = min(cpu.usable_cores(), -(-len(kernels) // _KERNELS_A_PROCESS)) or 1
+
+    def compile_share(first: int) -> int:
+        command = [
+            sys.executable,
+            "-P",
+            "-c",
+            _COMPILE,
+            str(folder.resolve() / module),
+            *kernels[first::count],
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if done.returncode:
+            cause = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+            raise MachineError(f"cannot compile the kernels of {folder / module}: {cause[-1]}")
+        return int(done.stdout.split()[-1])
+
+    with ThreadPoolExecutor(count) as pool:
+        return sum(pool.map(compile_share, range(count)))

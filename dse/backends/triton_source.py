@@ -85,6 +85,7 @@ class Launches:
         self._space, self._source, self._device = space, source, device
         self._names = _parameter_names(space.folder / source.path, source.entry)
         self._parsed: dict[str | int, Expression] = {}
+        self._bindings: dict[tuple[Any, ...], Expression] = {}
 
     def launch(self, kernel: Kernel, signature: Sequence[Argument]) -> Launch:
         source, known = self._source, {**self._device.scope, **kernel.traits, **kernel.config}
@@ -131,11 +132,19 @@ class Launches:
             recipe["signature"].append([name, kind])
         return Launch(recipe, plan)
 
-    def _bound(self, text: str | int, known: Mapping[str, Any]) -> Expression:
+    def _expression(self, text: str | int, known: Mapping[str, Any]) -> Expression:
         if text not in self._parsed:
             self._parsed[text] = self._space.expression(text, "launch expression")
             self._parsed[text].require_names([*known, *self._space.sizes])
-        return self._parsed[text].substitute(known)
+        return self._parsed[text]
+
+    def _bound(self, text: str | int, known: Mapping[str, Any]) -> Expression:
+        """Many kernels agree on the few names that an expression reads."""
+        expression = self._expression(text, known)
+        key = text, *(known.get(name) for name in expression.names)
+        if key not in self._bindings:
+            self._bindings[key] = expression.substitute(known)
+        return self._bindings[key]
 
     def _fixed(self, text: str | int, known: Mapping[str, Any]) -> Any:
         bound = self._bound(text, known)

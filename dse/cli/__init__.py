@@ -9,6 +9,7 @@ from dse.space.errors import DseError, InputError, suggestion
 
 COMMANDS = {
     "tune": "Run or resume a study, and write its receipt.",
+    "explore": "Steer a study by hand, in the terminal.",
     "codegen": "Write a library from receipts. It does not need dse.",
     "select": "Say which kernel a receipt picks for a problem.",
     "verify": "Build, check and time a receipt again.",

@@ -26,7 +26,7 @@ def try_config(space: Space, config_text: str, problem_text: str, options: Optio
     backend = open_backend(space, make_settings(space, options, [problem]))
     backend.require_hardware()
     default = Configs(space, backend.device.scope, problem.only(space.traits)).default(problem)
-    config = space.config({**(default or {}), **parse_assignments(config_text)})
+    config = space.config({**(default or next(iter(space.defaults), {})), **parse_assignments(config_text)})
     kernel = space.kernel_for(config, problem)
     when = space.conditions(kernel, backend.device.scope)
     for condition in (condition for condition in when if not condition.value(problem)):

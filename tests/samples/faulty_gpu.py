@@ -15,6 +15,7 @@ FAULTS = {
     "bad_syntax": ("compile_error", "cannot work"),
     "too_much_shared": ("out_of_resources", "shared memory"),
 }
+WINNER = {"fault": "none", "block": 1024}
 
 space = dse.Space(
     name="faulty_gpu",

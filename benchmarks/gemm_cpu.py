@@ -1,0 +1,82 @@
+"""The generated CPU GEMM against NumPy's BLAS, after three minutes of tuning from a cold cache.
+
+Usage: gemm_cpu.py TARGET_OR_SHAPES [THREADS [RECEIPT]]. The library is timed through its Python module, on
+NumPy's own arrays, in alternating rounds. Unset OPENBLAS_CORETYPE.
+"""
+
+import importlib
+import itertools
+import json
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any
+
+from running import judged, run_dse, scratch
+
+THREADS = int(sys.argv[2]) if sys.argv[2:] else 1
+os.environ["OPENBLAS_NUM_THREADS"] = str(THREADS)
+
+import numpy as np  # noqa: E402
+
+RNG = np.random.default_rng(0)
+
+
+def matrices(m: int, n: int, k: int, layout: str) -> dict[str, Any]:
+    a, b = RNG.standard_normal((m, k), np.float32), RNG.standard_normal((k, n), np.float32)
+    orders = {"r": np.ascontiguousarray, "c": np.asfortranarray}
+    return {"a": orders[layout[0]](a), "b": orders[layout[1]](b), "c": np.full((m, n), np.nan, np.float32)}
+
+
+def turn_ms(call: Callable[[], object]) -> float:
+    time.sleep(0.15 if THREADS > 1 else 0)  # until the other's threads have stopped spinning
+    call()
+    times_s = []
+    while sum(times_s) < 0.03 or len(times_s) < 3:
+        started = time.perf_counter()
+        call()
+        times_s.append(time.perf_counter() - started)
+    return 1e3 * median(times_s)
+
+
+def compare(library: Any, m: int, n: int, k: int, layout: str) -> float:
+    arrays = matrices(m, n, k, layout)
+    ours = partial(library.run, **arrays, m=m, n=n, k=k, layout=layout)
+    theirs = partial(np.matmul, arrays["a"], arrays["b"], out=arrays["c"])
+    rounds = [(turn_ms(ours), turn_ms(theirs)) for _ in range(15)]
+    ratio, ours_ms = median(b / a for a, b in rounds), median(a for a, _ in rounds)
+    print(f"{m:5} {n:5} {k:5} {ours_ms:9.3f} ms {2e-6 * m * n * k / ours_ms:6.1f} GFLOP/s {ratio:5.2f}×")
+    return ratio
+
+
+def wrong_sizes(library: Any, layout: str) -> int:
+    sizes, wrong = list(itertools.product([0, 1, 3, 17, 67, 259], repeat=3)), 0
+    for m, n, k in [*sizes, *RNG.integers(1, 1200, (40, 3)).tolist()]:
+        arrays = matrices(m, n, k, layout)
+        library.run(**arrays, m=m, n=n, k=k, layout=layout)
+        wrong += not np.allclose(arrays["c"], arrays["a"].astype(np.float64) @ arrays["b"], 1e-4, 1e-3)
+    return wrong
+
+
+if __name__ == "__main__":
+    source, out = Path(sys.argv[1]).resolve(), Path(sys.argv[3]).resolve() if sys.argv[3:] else "receipt.json"
+    target = [source] if source.suffix == ".toml" else ["gemm/cpu", "--workload", source, "--seconds", 170]
+    with scratch() as folder:
+        report, took_s = run_dse("tune", *target, "--threads", THREADS, "--out", out)
+        print(report)
+        run_dse("codegen", out, "--out", "library", "--build")
+        sys.path.insert(0, str(folder / "library"))
+        library = importlib.import_module("gemm")
+        problems = [entry["problem"] for entry in json.loads(Path(out).read_text())["problems"]]
+        ratios = [compare(library, p["m"], p["n"], p["k"], p["layout"]) for p in problems]
+        met = [
+            judged("seconds of tuning", took_s, 180, most=True),
+            judged("times the BLAS, geometric mean", geometric_mean(ratios), 1.25 if THREADS == 1 else 1.15),
+            judged("times the BLAS, worst shape", min(ratios), 0.95 if THREADS == 1 else 0),
+            judged("wrong of 256 untuned sizes", wrong_sizes(library, problems[0]["layout"]), 0, most=True),
+        ]
+    sys.exit(not all(met))

@@ -1,0 +1,94 @@
+"""The generated Triton GEMM against cuBLAS, tuned from a cold cache. Needs an NVIDIA GPU.
+
+Usage: gemm_gpu.py RECEIPT ARGUMENTS_OF_DSE_TUNE... The module is called as PyTorch code would call it, and
+timed apart from the tuner: in CUDA graphs, with a cold L2, in alternating rounds.
+"""
+
+import importlib
+import json
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import Any
+
+import torch
+from running import judged, run_dse, scratch
+
+DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def matrices(m: int, n: int, k: int, dtype: str, layout: str, **_: str) -> dict[str, Any]:
+    def random(rows: int, columns: int, order: str) -> Any:
+        values = torch.randn(rows, columns, device="cuda", dtype=DTYPES[dtype])
+        return values if order == "r" else values.T.contiguous().T
+
+    c = torch.full((m, n), float("nan"), device="cuda", dtype=DTYPES[dtype])
+    return {"a": random(m, k, layout[0]), "b": random(k, n, layout[1]), "c": c}
+
+
+def is_right(library: Any, problem: dict[str, Any]) -> bool:
+    arrays = matrices(**problem)
+    library.run(**arrays, **problem)
+    return bool(torch.allclose(arrays["c"].double(), arrays["a"].double() @ arrays["b"].double(), 0.01, 0.02))
+
+
+def captured(call: Callable[[], object]) -> Any:
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        call()
+    with torch.cuda.graph(graph, stream=stream):
+        call()
+    return graph
+
+
+def times_ms(library: Any, problem: dict[str, Any], evictor: Any) -> list[float]:
+    arrays = matrices(**problem)
+    torch.cuda.synchronize()
+    theirs = partial(torch.mm, arrays["a"], arrays["b"], out=arrays["c"])
+    graphs, events = [captured(partial(library.run, **arrays, **problem)), captured(theirs)], []
+    for graph in graphs * 25:
+        events.append([torch.cuda.Event(enable_timing=True) for _ in range(2)])
+        evictor.zero_()
+        events[-1][0].record()
+        graph.replay()
+        events[-1][1].record()
+    torch.cuda.synchronize()
+    return [median(start.elapsed_time(stop) for start, stop in events[side::2]) for side in (0, 1)]
+
+
+if __name__ == "__main__":
+    out = Path(sys.argv[1]).resolve()
+    arguments = [Path(word).resolve() if Path(word).is_file() else word for word in sys.argv[2:]]
+    with scratch() as folder:
+        report, took_s = run_dse("tune", *arguments, "--out", out)
+        print(report)
+        run_dse("codegen", out, "--out", "library", "--build")
+        sys.path.insert(0, str(folder / "library"))
+        library, entries = importlib.import_module("gemm"), json.loads(out.read_text())["problems"]
+        sizes = [
+            (0, 8, 8),
+            (8, 8, 0),
+            (1, 1, 1),
+            (37, 131, 67),
+            (300, 1000, 2048),
+            (5, 4096, 4104),
+            (1000, 999, 64),
+        ]
+        untuned = [entries[0]["problem"] | dict(zip("mnk", size, strict=True)) for size in sizes]
+        wrong = sum(not is_right(library, problem) for problem in [e["problem"] for e in entries] + untuned)
+        evictor = torch.empty(2**27, dtype=torch.int32, device="cuda")
+        pairs = [times_ms(library, entry["problem"], evictor) for entry in entries]
+    totals = [
+        sum(e["weight"] * pair[side] for e, pair in zip(entries, pairs, strict=True)) for side in (0, 1)
+    ]
+    ratios = [theirs / ours for ours, theirs in pairs]
+    print(f"{torch.cuda.get_device_name()}: weighted time {totals[0]:.4g} ms; cuBLAS {totals[1]:.4g} ms")
+    print(f"single shapes: from {min(ratios):.2f} to {max(ratios):.2f} times cuBLAS")
+    met = [
+        judged("seconds of tuning", took_s, 300, most=True),
+        judged("times cuBLAS, geometric mean", geometric_mean(ratios), 0.95),
+        judged("wrong results, tuned and untuned sizes", wrong, 0, most=True),
+    ]
+    sys.exit(not all(met))

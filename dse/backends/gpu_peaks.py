@@ -14,14 +14,17 @@ CALLS, SAMPLES = 4, 5
 
 def gpu_rates(dtypes: Sequence[str], device: str = "cuda", side: int = SIDE) -> Rates:
     """The L2 cache gets no figure: a copy that fits in it is over about as soon as it is launched."""
-    rates = Rates({dtype: _product(dtype, device, side) for dtype in dtypes}, [])
+    products = {dtype: _product(dtype, device, side) for dtype in dtypes}
     size_bytes = min(COPY_BYTES, torch.cuda.mem_get_info()[0] // 4) if device == "cuda" else side**2
+    bytes_per_s = _copy(size_bytes, device)
+    torch.cuda.empty_cache()
+    return Rates(products, [("memory", None, bytes_per_s)])
+
+
+def _copy(size_bytes: int, device: str) -> float:
     source = torch.randn(size_bytes // 4, device=device)
     target = torch.empty_like(source)
-    rates.bytes_per_s.append(("memory", None, 2 * size_bytes / _best_s(lambda: target.copy_(source), device)))
-    del source, target
-    torch.cuda.empty_cache()
-    return rates
+    return 2 * size_bytes / _best_s(lambda: target.copy_(source), device)
 
 
 def _product(dtype: str, device: str, side: int) -> float | None:

@@ -1,0 +1,159 @@
+"""Gathers what a report is made from: a receipt, the trials behind it, or both."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from dse.backends.recorded_table import read_table
+from dse.receipt.receipt import Receipt
+from dse.space.errors import InputError, suggestion
+from dse.space.fields import Field, make_problem
+from dse.space.records import Problem, Trial
+from dse.store.contents import Setup, read_store
+from dse.store.journal import is_store
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`listed_after` is how many rows `dse trials` prints before these trials; None if it omits them."""
+
+    space: str
+    device: str
+    fields: list[Field]
+    receipt: Receipt | None = None
+    trials: list[Trial] = field(default_factory=list)
+    source: Path | None = None
+    listed_after: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+def gather(paths: Sequence[Path], space: str | None = None) -> Evidence:
+    """`paths` are a receipt, a store or recorded table, or one of each. `space` picks among a store's."""
+    receipts = [path for path in paths if _is_receipt(path)]
+    others = [path for path in paths if path not in receipts]
+    if len(receipts) > 1:
+        raise InputError("a report is of one receipt; to compare two, use `dse diff OLD NEW`")
+    if len(others) > 1:
+        raise InputError("a report is of one store or recorded table; name one, with or without its receipt")
+    if not receipts:
+        return _store_alone(others[0], space) if is_store(others[0]) else _table_alone(others[0], space)
+    receipt = Receipt.load(receipts[0])
+    names = ", ".join(entry.name for entry in receipt.spaces)
+    bare = Evidence(names, receipt.device.name, receipt.fields, receipt)
+    if others:
+        return (_with_store if is_store(others[0]) else _with_table)(bare, receipt, others[0])
+    store, cause = receipt.store_path(), "the receipt names no store"
+    if store:
+        try:
+            if os.path.isfile(store):
+                return _with_store(bare, receipt, Path(os.path.relpath(store)))
+            cause = f"its store is no longer at {receipt.store}"
+        except InputError as error:
+            cause = str(error)
+    advice = "For the parameters, the tuning time and the failures' causes: dse report RECEIPT STORE"
+    return replace(bare, notes=(f"This is from the receipt alone: {cause}. {advice}",))
+
+
+def _is_receipt(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            opening = file.read(4096).lstrip()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; name a receipt, store or table") from None
+    return (opening.startswith(b"{") or path.suffix == ".json") and not is_store(path)
+
+
+def _setups(path: Path) -> list[tuple[Setup, list[Trial], int | None]]:
+    """Those that have trials, the stale ones first."""
+    contents = read_store(path)
+    offsets, count = {}, 0
+    for setup, trials in contents.listed():
+        offsets[setup.key], count = count, count + len(trials)
+    found = [(s, trials, offsets.get(s.key)) for s, trials in contents.listed(stale=True) if trials]
+    return sorted(found, key=lambda item: item[2] is not None)
+
+
+def _store_alone(path: Path, space: str | None) -> Evidence:
+    setups = _setups(path)
+    current = {setup.space: (setup, trials, after) for setup, trials, after in setups if after is not None}
+    if not current:
+        raise InputError(f"the store {path} has no trials that are not stale; run `dse tune` first")
+    name, notes = _pick(path, list(current), space)
+    setup, trials, after = current[name]
+    if stale := sum(len(own) for other, own, offset in setups if offset is None and other.space == name):
+        notes += (f"Left out as stale, from earlier sources, flags or devices: {stale:,} of its trials.",)
+    return Evidence(name, setup.device.name, _guessed_fields(trials), None, trials, path, after, notes)
+
+
+def _table_alone(path: Path, space: str | None) -> Evidence:
+    table, stem = read_table(path), path.name.partition(".")[0]
+    origins = {" on ".join(filter(None, origin)): origin for origin in dict.fromkeys(table.origins)}
+    picked, notes = _pick(path, list(origins), space)
+    name, device = origins[picked]
+    trials = [t for t, origin in zip(table.trials, table.origins, strict=True) if origin == (name, device)]
+    name, device = name or stem.partition("__")[0], device or stem.partition("__")[2]
+    return Evidence(name, device, _guessed_fields(trials), None, trials, path, None, notes)
+
+
+def _pick(path: Path, names: list[str], wanted: str | None) -> tuple[str, tuple[str, ...]]:
+    if wanted is not None and wanted not in names:
+        raise InputError(f'{path} has no trials of "{wanted}"; {suggestion(wanted, names)}')
+    others = ", ".join(names[:-1]) if wanted is None else ""
+    return wanted or names[-1], (f"It also has trials of {others}; --space picks one.",) if others else ()
+
+
+def _with_store(bare: Evidence, receipt: Receipt, path: Path) -> Evidence:
+    fitting = [item for item in _setups(path) if _measured_alike(item[0], receipt)]
+    served = {frozenset(entry.problem.items()) for entry in receipt.problems}
+    if not fitting or (served and not any(frozenset(t.problem.items()) in served for t in fitting[-1][1])):
+        raise InputError(f"the store {path} has no trials of this receipt's problems, sources and device")
+    _, trials, after = fitting[-1]
+    notes = []
+    if len(trials) != receipt.effort.trials:
+        notes.append(
+            f"The store has {len(trials):,} trials; the receipt was made from {receipt.effort.trials:,}."
+        )
+    if after is None:
+        notes.append("The store has since been used with other sources, flags or another device.")
+    return replace(bare, trials=trials, source=path, listed_after=after, notes=tuple(notes))
+
+
+def _measured_alike(setup: Setup, receipt: Receipt) -> bool:
+    entry = next((entry for entry in receipt.spaces if entry.name == setup.space), None)
+    if entry is None or setup.device != receipt.device:
+        return False
+    parts = {f"the source {name}": hashed for name, hashed in entry.sources.items()}
+    parts |= {f"the {name}": words for name, words in entry.toolchain.items()}
+    parts["the cache state"] = str(receipt.method.cache)
+    return all(setup.parts.get(name, value) == value for name, value in parts.items())
+
+
+def _with_table(bare: Evidence, receipt: Receipt, path: Path) -> Evidence:
+    table = read_table(path, [field.name for field in receipt.fields])
+    if any(kernel.config.keys() != set(table.params) for kernel in receipt.kernels):
+        raise InputError(f"the table {path} does not have the parameters of this receipt's kernels")
+
+    @cache
+    def whole(problem: Problem) -> Problem:
+        return make_problem(receipt.fields, problem)
+
+    trials = [
+        replace(trial, problem=whole(trial.problem))
+        for trial, (_, device) in zip(table.trials, table.origins, strict=True)
+        if device in ("", receipt.device.name)
+    ]
+    if not trials:
+        raise InputError(f"the table {path} has no rows from this receipt's device, {receipt.device.name}")
+    return replace(bare, trials=trials, source=path)
+
+
+def _guessed_fields(trials: Sequence[Trial]) -> list[Field]:
+    """Only a space or a receipt declares them. Here whole numbers are sizes, and the rest are traits."""
+    problems = list(dict.fromkeys(trial.problem for trial in trials))
+    columns = {name: tuple(dict.fromkeys(problem[name] for problem in problems)) for name in problems[0]}
+    return [
+        Field(name, None if all(type(value) is int for value in values) else values)
+        for name, values in columns.items()
+    ]

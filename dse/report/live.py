@@ -1,125 +1,170 @@
-"""The live view of a study, as one renderable that fits the terminal."""
+"""The live view of a study, as lines that fit the terminal.
+
+They are laid out by hand: Rich's tables take ten times as long, and the study waits while we draw.
+"""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from heapq import nlargest
+from itertools import zip_longest
 
-from rich.console import Group, RenderableType
-from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.cells import cell_len
 from rich.text import Text
 
-from dse.report.console import grid, text
+from dse.report.console import text
 from dse.report.standing import Standing
-from dse.report.words import clock, counted, duration
+from dse.report.words import assignments, clock, counted, duration
 
-PLOT_ROWS = 5
 CAUSES_SHOWN = 3
-SIDE_BY_SIDE = 130  # columns
+PLOT_ROWS = 8
+PLOT_COLUMNS = 28, 90  # the fewest beside the table, and the most
+BAR_CELLS = 16
+_GAP = 3
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 
-def live_view(standing: Standing, width: int, height: int) -> RenderableType:
+def live_view(standing: Standing, width: int, height: int) -> Text:
+    """It leaves the terminal's last line free, since a view that scrolls cannot be redrawn in place."""
+    top = [title(standing), _progress(standing, width), line(doing(standing), "dim")]
+    room = max(1, height - 1)
+    if room < len(top):
+        return fitted(top[1:2], width)
+    causes = failure_lines(standing, min(CAUSES_SHOWN, (room - len(top)) // 4))
+    causes = [Text(), *causes] if causes else []
+    middle = board(standing, width, room - len(top) - len(causes) - 1)
+    return fitted([*top, *([Text(), *middle] if middle else []), *causes], width)
+
+
+def line(words: str, style: str = "") -> Text:
+    """On one line, whatever it holds."""
+    return Text().append(text(words.replace("\n", " ").replace("\t", " "), style))
+
+
+def fitted(lines: Sequence[Text], width: int) -> Text:
+    for one in lines:
+        one.truncate(width, overflow="ellipsis")
+    return Text("\n", no_wrap=True).join(lines)
+
+
+def title(standing: Standing) -> Text:
     study = standing.study
-    top = [
-        _cut(f"{study.space.name} on {study.device.name}", "bold"),
-        _progress(standing),
-        _doing(standing),
-        "",
-    ]
-    causes = _causes(standing)
-    room = height - len(top) - len(causes) - 5
-    if width >= SIDE_BY_SIDE:
-        middle = Table.grid(padding=(0, 4))
-        middle.add_row(_problems(standing, room), convergence(standing, width // 2 - 8, min(12, room - 1)))
-        return Group(*top, middle, *causes)
-    plot = convergence(standing, min(width, 100), PLOT_ROWS)
-    return Group(*top, _problems(standing, room - PLOT_ROWS - 3), "", plot, *causes)
+    shared = line(f"  {assignments(standing.names.shared)}".rstrip(), "dim")
+    return line(study.space.name, "bold") + line(f" on {study.device.name}") + shared
+
+
+def tally(standing: Standing) -> list[str]:
+    parts = [counted(standing.trials, "trial")]
+    parts += [f"{failed:,} failed"] if (failed := standing.causes.total()) else []
+    speedups = standing.speedups()
+    return parts + ([f"{speedups[-1][1]:.2f}× {standing.yardstick}"] if speedups else [])
 
 
 def status_line(standing: Standing) -> str:
-    parts = [clock(standing.elapsed_s), counted(standing.trials, "trial")]
-    parts += [f"{failed:,} failed"] if (failed := standing.causes.total()) else []
-    if speedups := standing.speedups():
-        parts.append(f"{speedups[-1][1]:.2f}× the {'baseline' if standing.has_baseline else 'first result'}")
-    parts += [f"{clock(left_s)} left"] if (left_s := standing.left_s) else []
-    return ", ".join(parts)
+    left = [f"{clock(left_s)} left"] if (left_s := standing.left_s) and left_s >= 0.5 else []
+    return ", ".join([clock(standing.elapsed_s), *tally(standing), *left])
 
 
-def convergence(standing: Standing, width: int, rows: int) -> Text:
-    """The best so far, over the trials."""
-    speedups, columns, rows = standing.speedups(), max(10, width - 8), max(2, rows)
-    if not speedups:
-        return text(f"{len(standing.best)} of {len(standing.study.weights)} problems have a result", "dim")
-    counts, first, last = [count for count, _ in speedups], speedups[0][0], standing.trials
-    marks = (first + (last - first) * column / (columns - 1) for column in range(columns))
-    values = [speedups[max(0, bisect_right(counts, mark) - 1)][1] for mark in marks]
-    high = speedups[-1][1]
-    low = min(values[0], 0.95 * high)
-    plot = text(f"best so far against the {'baseline' if standing.has_baseline else 'first result'}\n", "dim")
-    plot = Text().append(plot)
-    for row in reversed(range(rows)):
-        label = f"{high:6.2f}×" if row == rows - 1 else f"{low:6.2f}×" if row == 0 else " " * 7
-        levels = (1 + round((value - low) / (high - low) * (8 * rows - 1)) - 8 * row for value in values)
-        plot.append(label + " ").append("".join(_EIGHTHS[max(0, min(8, n))] for n in levels) + "\n", "cyan")
-    return plot.append(f"{'':8}{f'trial {first:,}':{columns // 2}}{last:>{columns - columns // 2},}", "dim")
-
-
-def _progress(standing: Standing) -> Table:
-    share, line = standing.share_done, Table.grid(padding=(0, 2))
-    bar = [] if share is None else [ProgressBar(1, share, width=16)]
-    line.add_row(*bar, _cut(status_line(standing)))
-    return line
-
-
-def _doing(standing: Standing) -> Text:
+def doing(standing: Standing, usage: bool = True) -> str:
+    """`usage` is a share of all the time since the start, so it is not for a study that pauses."""
     activity, latest = standing.activity, standing.latest
     if activity.total:
-        return _cut(f"{activity.stage}: {activity.done + 1} of {activity.total}", "dim")
-    if activity.stage != "searching":
-        return _cut(activity.stage, "dim")
+        return f"{activity.stage}: {activity.done + 1} of {activity.total}"
+    if activity.stage != "searching" or standing.study.device.kind == "recorded":
+        return activity.stage
     compilers = f"{counted(activity.compiling, 'build')} under way" if activity.compiling else "idle"
-    busy = f"{standing.busy_s / standing.elapsed_s:.0%} busy"
-    last = f", last on {standing.names(latest.problem)}" if latest else ""
-    return _cut(f"compilers: {compilers}; device: {busy}{last}", "dim")
+    device = [f"{min(1, standing.busy_s / standing.elapsed_s):.0%} busy"] if usage else []
+    device += [f"last on {standing.names(latest.problem)}"] if latest else []
+    return f"compilers: {compilers}; device: {', '.join(device) or 'idle'}"
 
 
-def _problems(standing: Standing, rows: int) -> Table:
-    """Of many problems it shows those that take the most time."""
-    weights, best, rows = standing.study.weights, standing.best, max(2, rows)
-    heaviest = set(
-        nlargest(rows, weights, key=lambda p: weights[p] * (best[p].time_ms or 0) if p in best else 0)
-    )
-    against = ["baseline", "ratio"] if standing.baseline_ms else []
-    table = grid("<" + standing.names.heading, "trials", "best", *against)
-    table.columns[0].no_wrap, table.columns[0].overflow = True, "ellipsis"
+def board(standing: Standing, width: int, height: int) -> list[Text]:
+    """The problems, with the plot beside them, or below them, or not at all, as there is room."""
+    if height < 2:
+        return []
+    table = problem_lines(standing, width, height)
+    used = max(one.cell_len for one in table) + _GAP
+    if width - used >= PLOT_COLUMNS[0] and height >= 4:
+        plot = convergence(standing, width - used, min(height, PLOT_ROWS + 2))
+        pairs = zip_longest(table, plot, fillvalue=Text())
+        return [left + " " * (used - left.cell_len) + right for left, right in pairs]
+    rows = min(PLOT_ROWS, max(height // 3, height - len(table) - 1))
+    if rows < 4:
+        return table
+    return [*problem_lines(standing, width, height - rows - 1), Text(), *convergence(standing, width, rows)]
+
+
+def problem_lines(standing: Standing, width: int, height: int) -> list[Text]:
+    """Of many problems it shows those that take the most time, in their own order."""
+    weights, best_ms = standing.study.weights, standing.best_ms
+    count = len(weights) if len(weights) < height else max(1, height - 2)
+    heaviest = set(nlargest(count, weights, key=lambda p: weights[p] * best_ms.get(p, 0)))
+    rows = [([standing.names.heading, "trials", "best", "baseline", "ratio"], "dim")]
     for problem in (problem for problem in weights if problem in heaviest):
-        time_ms, baseline_ms = (
-            best[problem].time_ms if problem in best else None,
-            standing.baseline_ms.get(problem),
+        time_ms, baseline_ms = best_ms.get(problem), standing.baseline_ms.get(problem)
+        ratio = baseline_ms / time_ms if time_ms and baseline_ms else None
+        cells = [standing.names(problem), f"{standing.counts[problem]:,}"]
+        cells += [duration(one) if one else "-" for one in (time_ms, baseline_ms)]
+        style = "dim" if ratio is None else "green" if ratio >= 0.995 else "yellow"
+        rows.append(([*cells, f"{ratio:.2f}×" if ratio else "-"], style))
+    shown = 5 if standing.baseline_ms else 3
+    widths = [max(cell_len(cells[column]) for cells, _ in rows) for column in range(shown)]
+    widths[2] = max(widths[2], len("1.00 ms"))  # or the plot would jump at the first result
+    widths[0] = max(8, min(widths[0], width - sum(widths[1:]) - 2 * (shown - 1)))
+    lines = []
+    for cells, style in rows:
+        one = line(cells[0])
+        one.truncate(widths[0], overflow="ellipsis", pad=True)
+        for column in range(1, shown):
+            one.append(f"  {cells[column]:>{widths[column]}}", style if column == 4 else "")
+        lines.append(one)
+    lines[0].stylize("dim")
+    more = [line(f"and {len(weights) - count:,} more", "dim")] if count < len(weights) else []
+    return (lines + more)[:height]
+
+
+def convergence(standing: Standing, width: int, height: int) -> list[Text]:
+    """The best so far, over the trials. Where it is behind the baseline, it is yellow."""
+    speedups, columns, rows = standing.speedups(), min(width, PLOT_COLUMNS[1]) - 7, height - 2
+    if not speedups:
+        return [line(f"{len(standing.best):,} of {len(standing.study.weights):,} have a result", "dim")]
+    counts, first, last = [count for count, _ in speedups], speedups[0][0], standing.trials
+    marks = (first + (last - first) * column / max(1, columns - 1) for column in range(columns))
+    values = [speedups[max(0, bisect_right(counts, mark) - 1)][1] for mark in marks]
+    high = max(values, default=1.0)
+    low = min([*values, 0.95 * high])
+    levels = [1 + round((value - low) / (high - low) * (8 * rows - 1)) for value in values]
+    behind = next((column for column, value in enumerate(values) if value >= 0.995), columns)
+    lines = [line(f"{'':7}best over {standing.yardstick.removeprefix('the ')}", "dim")]
+    for row in reversed(range(rows)):
+        label = _ratio(high) if row == rows - 1 else _ratio(low) if row == 0 else ""
+        bars = "".join(_EIGHTHS[max(0, min(8, level - 8 * row))] for level in levels)
+        lines.append(
+            Text.assemble((f"{label:>6} ", "dim"), (bars[:behind], "yellow"), (bars[behind:], "cyan"))
         )
-        cells = [
-            standing.names(problem),
-            f"{standing.counts[problem]:,}",
-            duration(time_ms) if time_ms else "-",
-        ]
-        row = [text(cell) for cell in cells]
-        if time_ms and baseline_ms:
-            style = "green" if baseline_ms > time_ms else "yellow"
-            row += [text(duration(baseline_ms)), text(f"{baseline_ms / time_ms:.2f}×", style)]
-        table.add_row(*row)
-    if len(weights) > rows:
-        table.add_row(text(f"and {len(weights) - rows:,} more", "dim"))
-    return table
+    start = f"trial {first:,}"
+    return [*lines, line(f"{'':7}{start} {last:>{max(1, columns - len(start) - 1)},}", "dim")]
 
 
-def _causes(standing: Standing) -> list[Text]:
+def failure_lines(standing: Standing, most: int) -> list[Text]:
+    causes = standing.causes.most_common(most)
+    digits = len(f"{causes[0][1]:,}") if causes else 0
     return [
-        _cut(f"{count:6,} {key[0]}: {standing.examples[key].message}", "red")
-        for key, count in standing.causes.most_common(CAUSES_SHOWN)
+        line(f"{count:{digits},} × {key[0]}", "red") + line(f"  {standing.examples[key].message[:400]}")
+        for key, count in causes
     ]
 
 
-def _cut(words: str, style: str = "") -> Text:
-    line = text(words.replace("\n", " "), style)
-    line.no_wrap, line.overflow = True, "ellipsis"
-    return line
+def bar(share: float, cells: int) -> Text:
+    """It reads without colour, too."""
+    full = round(share * cells)
+    return Text.assemble(("━" * full, "cyan"), ("┄" * (cells - full), "dim"))
+
+
+def _progress(standing: Standing, width: int) -> Text:
+    share, status = standing.share_done, line(status_line(standing))
+    cells = min(BAR_CELLS, width - status.cell_len - 2)
+    return status if share is None or cells < 4 else bar(share, cells) + "  " + status
+
+
+def _ratio(value: float) -> str:
+    return f"{value:.2f}×" if value < 99 else f"{value:.0f}×"

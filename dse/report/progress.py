@@ -61,9 +61,8 @@ class Watcher:
     def _start(self, study: Started) -> None:
         self._standing = Standing(study)
         resumed = f", resuming after {counted(len(study.earlier), 'trial')}" if study.earlier else ""
-        self._say(
-            f"Tuning {study.space.name} on {study.device.name}: {counted(len(study.weights), 'problem')}{resumed}."
-        )
+        problems = counted(len(study.weights), "problem")
+        self._say(f"Tuning {study.space.name} on {study.device.name}: {problems}{resumed}.")
         if self._interactive:
             self._live = Live(
                 console=self._console,

@@ -39,6 +39,11 @@ def _is_real(left: Any, right: Any) -> bool:
     return "f" in (left.dtype.kind, right.dtype.kind)
 
 
+def _power(left: Any, right: Any) -> Any:
+    """`np.power` has vector code for reals, whose last bit differs from that of C's `pow`."""
+    return np.float_power(left, right) if _is_real(left, right) else np.power(left, right)
+
+
 _floor_divide = _total(lambda a, b: np.floor(a / b) if _is_real(a, b) else a // b)
 _modulo = _total(lambda a, b: a - b * np.floor(a / b) if _is_real(a, b) else a % b)
 
@@ -49,7 +54,7 @@ ARITHMETIC: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Div: _total(np.true_divide),
     ast.FloorDiv: _floor_divide,
     ast.Mod: _modulo,
-    ast.Pow: np.power,
+    ast.Pow: _power,
     ast.BitAnd: np.bitwise_and,
     ast.BitOr: np.bitwise_or,
     ast.BitXor: np.bitwise_xor,

@@ -57,8 +57,10 @@ def explore(
     if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
         raise InputError("explore needs a terminal; in a script or a pipe, use dse tune and dse trials")
     from dse.explore.app import run_explorer
+    from dse.study.events import Event
     from dse.study.resuming import gather_resumed
     from dse.study.targets import load_space
 
-    named, options = gather_resumed(target, given)
-    return run_explorer(load_space(named), options)
+    heard: list[Event] = []
+    named, options = gather_resumed(target, given, heard.append)
+    return run_explorer(load_space(named), options, heard)

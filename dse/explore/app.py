@@ -1,6 +1,7 @@
 """The application, and what it leaves in the terminal when it ends."""
 
 import shlex
+from collections.abc import Sequence
 from contextlib import closing
 from typing import ClassVar
 
@@ -12,6 +13,7 @@ from dse.explore.driver import Driver
 from dse.report.console import printable
 from dse.report.words import counted
 from dse.space.space import Space
+from dse.study.events import Event
 from dse.study.options import Options
 
 
@@ -33,8 +35,9 @@ class Explorer(App[None]):
         return self.controls
 
 
-def run_explorer(space: Space, options: Options) -> int:
+def run_explorer(space: Space, options: Options, heard: Sequence[Event]) -> int:
     with closing(Driver(space, options)) as driver:
+        driver.mail.extendleft(reversed(heard))
         app = Explorer(driver)
         app.run()
     store = driver.session.store

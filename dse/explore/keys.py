@@ -61,7 +61,5 @@ def help_table() -> Table:
     for key in KEYS:
         table.add_row(text(key.shown), text(key.help))
     table.add_row()
-    table.add_row(
-        "", text("Speed is a share of the problem's best. A barred kernel failed elsewhere.", "dim")
-    )
+    table.add_row("", text("Speed is against the problem's best. Barred: it failed elsewhere.", "dim"))
     return table

@@ -102,13 +102,11 @@ class TrialTable(Widget, can_focus=True):
     def render(self) -> Text:
         width, room, shown = self.size.width, max(1, self.size.height - HEADING_LINES), self.rows.shown
         self._top = max(0, self._cursor - room + 1, min(self._top, self._cursor, len(shown) - room))
-        columns, (before, after) = self._visible(width)
-        lines = [self._rule(width)]
+        columns, hidden = self._visible(width)
+        lines = [self._rule(width, hidden)]
         for part in (0, 1):
             cells = [line(c.heading[part], "bold" if c.name == self.column else "dim") for c in columns]
             lines.append(_joined(" ", columns, cells))
-        lines[2].truncate(width - 2, pad=True)
-        lines[2].append(("‹" if before else " ") + ("›" if after else " "), "cyan")
         for place, index in enumerate(shown[self._top : self._top + room].tolist(), self._top):
             cells = [column.cell(index) for column in columns]
             sign = "⚑" if index == self.marked else "›" if place == self._cursor else " "
@@ -121,28 +119,29 @@ class TrialTable(Widget, can_focus=True):
             lines.append(line("  No trial passes the filter." if self.rows.trials else f"  {advice}", "dim"))
         return fitted(lines, width)
 
-    def _rule(self, width: int) -> Text:
+    def _rule(self, width: int, hidden: str) -> Text:
         rows = self.rows
         count = counted(len(rows.trials), "trial")
         rule = line("── ", "dim") + line(f"{len(rows.shown):,} of {count}" if rows.filter else count, "bold")
         rule += line(f" by {rows.order} {'↓' if rows.descending else '↑'} ")
         rule += line(f"where {rows.filter.text} ", "cyan") if rows.filter else ""
-        return rule.append("─" * (width - rule.cell_len), "dim")
+        return rule.append("─" * (width - rule.cell_len - len(hidden) - 2) + hidden + "──", "dim")
 
     def _place(self) -> int:
         return next((place for place, c in enumerate(self._columns) if c.name == self.column), 0)
 
-    def _visible(self, width: int) -> tuple[list[Column], tuple[bool, bool]]:
-        """The columns that fit with the cursor's, and whether there are more on each side."""
+    def _visible(self, width: int) -> tuple[list[Column], str]:
+        """The columns that fit with the cursor's, and words for those that do not."""
         fixed, others = self._columns[:FIXED_COLUMNS], self._columns[FIXED_COLUMNS:]
-        room = width - 2 - sum(column.width + 2 for column in fixed)
+        room = width - 1 - sum(column.width + 2 for column in fixed)
         place = max(0, self._place() - FIXED_COLUMNS)
         self._left = min(self._left, place)
         while self._left < place and sum(c.width + 2 for c in others[self._left : place + 1]) > room:
             self._left += 1
         ends = np.cumsum([column.width + 2 for column in others[self._left :]])
         stop = self._left + max(1, int((ends <= room).sum()))
-        return fixed + others[self._left : stop], (self._left > 0, stop < len(others))
+        hidden = " ←" * (self._left > 0) + " more columns " + "→ " * (stop < len(others))
+        return fixed + others[self._left : stop], hidden if self._left or stop < len(others) else ""
 
     def _make_columns(self) -> list[Column]:
         rows, trials, space = self.rows, self.rows.trials, self.rows.space

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
+from rich.table import Column, Table
 from rich.text import Text
 
 from dse.measure.statistics import CONFIDENCE, MARGIN
 from dse.receipt.parts import CurvePoint
 from dse.receipt.receipt import Receipt
 from dse.report.console import VERDICT_STYLES, grid, text
-from dse.report.failures import trial_text
 from dse.report.live import bar, convergence, failure_lines, fitted, line, problem_lines
 from dse.report.standing import Standing
 from dse.report.summary import receipt_summary
@@ -65,15 +65,24 @@ def measured_line(trials: Sequence[Trial], standing: Standing) -> str:
     return ", ".join(f"{standing.names(trial.problem)} {outcome(trial)}" for trial in trials)
 
 
-def trial_view(trial: Trial, command: str | None) -> Text:
-    facts = [f"{counted(trial.samples, 'sample')}"] if trial.samples else []
+def trial_view(trial: Trial, command: str | None) -> RenderableType:
+    facts = [counted(trial.samples, "sample")] if trial.samples else []
     facts += [f"compiled in {duration(trial.compile_ms)}"] if trial.compile_ms else []
-    facts += [f"{name} {amount:,.6g}" for name, amount in trial.resources.items()]
+    facts += [f"{name}={amount:.10g}" for name, amount in trial.resources.items()]
     facts += [f"the device ran {trial.slowdown:g} times slower than usual"] if trial.slowdown > 1 else []
-    head, _, log = trial_text(trial, command).partition("\n\n")
-    view = text(head + (f"\nmeasured:  {', '.join(facts)}" if facts else ""))
-    view.highlight_regex(r"(?m)^\w+:", "dim")
-    return view + text(f"\n\n{log}" if log else "")
+    outcome = duration(trial.time_ms) if trial.time_ms else trial.message
+    entries = {
+        "status": text(f"{trial.status}, {outcome}", "bold" if trial.time_ms else "bold red"),
+        "problem": text(assignments(trial.problem)),
+        "config": text(assignments(trial.config)),
+        "measured": text(", ".join(facts)),
+        "reproduce": text(command or ""),
+    }
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, entry in entries.items():
+        if entry:
+            table.add_row(name, entry)
+    return Group(table, *(["", text(trial.log.rstrip())] if trial.log.strip() else []))
 
 
 def duel_line(duel: Duel, names: tuple[str, str]) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 from dse.space.errors import InputError
 from dse.store.contents import read_store
 from dse.store.journal import is_store
+from dse.study.events import Listener, Note
 from dse.study.options import Options, gather_options
 
 _FLAGS = ("--threads", "--arch", "--cache")  # a store may set no other
 
 
-def gather_resumed(target: str, given: Mapping[str, Any]) -> tuple[Any, Options]:
+def gather_resumed(target: str, given: Mapping[str, Any], emit: Listener) -> tuple[Any, Options]:
     """As `gather_options`, where the target may be a store too. What is given overrides what it holds."""
     path = Path(target)
     if not is_store(path):
@@ -33,5 +34,7 @@ def gather_resumed(target: str, given: Mapping[str, Any]) -> tuple[Any, Options]
         stored["cache"] = cache
     if not given.get("problem") and not given.get("workload"):
         stored["problem"] = [dict(problem) for problem in dict.fromkeys(trial.problem for trial in trials)]
+        if len(stored["problem"]) > 1:
+            emit(Note("A store keeps no weights, so all problems count alike. --workload gives weights."))
     chosen = {name: value for name, value in given.items() if value is not None}
     return gather_options(named, stored | chosen | {"store": target})

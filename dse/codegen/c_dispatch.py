@@ -14,6 +14,7 @@ from dse.codegen.catalog import Branch, Catalog
 from dse.codegen.draft import render
 from dse.codegen.forms import Form
 from dse.codegen.printing import to_c
+from dse.codegen.shortcuts import ORDINARY, for_ordinary_sizes
 from dse.codegen.terms import Term
 from dse.space import limits
 from dse.space.expression import Expression
@@ -40,19 +41,24 @@ class _Printer:
         self._interface = interface
         self._sizes = {name: f"p->{interface.members[name]}" for name in catalog.sizes}
 
-    def condition(self, expressions: list[Expression]) -> str:
-        return to_c(terms.condition(expressions), self._sizes)
+    def condition(self, expressions: list[Expression], ordinary: bool = False) -> str:
+        return self._term(terms.condition(expressions), ordinary)
 
-    def cost(self, branch: Branch) -> str:
-        return to_c(terms.number(branch.cost, "real"), self._sizes)
+    def cost(self, branch: Branch, ordinary: bool) -> str:
+        return self._term(terms.number(branch.cost, "real"), ordinary)
 
-    def guard(self, branch: Branch) -> str:
+    def guard(self, branch: Branch, ordinary: bool) -> str:
         """What must hold for a kernel to be on offer."""
-        needed = branch.member.entry.alignment_bytes
-        parts = [f"alignment >= {needed}"] * (needed > 1)
-        if branch.when:
-            parts.append(f"({self.condition(branch.when)})" if parts else self.condition(branch.when))
-        return " && ".join(parts)
+        needed, when = branch.member.entry.alignment_bytes, self.condition(branch.when, ordinary)
+        if needed == 1:
+            return when if branch.when else ""
+        return f"alignment >= {needed}" + (f" && ({when})" if branch.when else "")
+
+    def is_ordinary(self) -> str:
+        return " && ".join(f"{size} >= 1 && {size} <= {ORDINARY}" for size in self._sizes.values()) or "true"
+
+    def _term(self, term: Term, ordinary: bool) -> str:
+        return to_c(for_ordinary_sizes(term) if ordinary else term, self._sizes)
 
     def matches(self, form: Form) -> str:
         traits = ((self._interface.traits[name], value) for name, value in form.traits.items())

@@ -77,7 +77,7 @@ def gather_sources(backend: CBackend) -> Sources:
 
 
 class _Layout:
-    """The folders down to the space's lose their names, which say where it was, unless an include uses them."""
+    """Folders down to the space's lose their names, which say where it was, unless an include uses them."""
 
     def __init__(self, top: Path, home: Path, spoken: set[str], paths: list[Path]) -> None:
         self._top, self._home = top, home

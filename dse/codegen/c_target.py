@@ -1,4 +1,4 @@
-"""A C library: a header, a dispatcher, a translation unit for each kernel, CMake files and a ctypes module."""
+"""A C library: a header, a dispatcher, a translation unit a kernel, CMake files and a ctypes module."""
 
 from functools import partial
 
@@ -12,7 +12,8 @@ from dse.codegen.draft import TEMPLATES, Draft, fingerprint, render
 from dse.codegen.python_module import print_module, runtime_files
 from dse.space.errors import InputError
 
-_DISPATCH_FLAGS = ("-O2", "-fPIC", "-fwrapv", "-fno-fast-math", "-ffp-contract=off")
+# Without -frounding-math, GCC turns 0.0 - (double)m into -(double)m, which gives a zero of the other sign.
+DISPATCH_FLAGS = ("-O2", "-fPIC", "-fwrapv", "-fno-fast-math", "-ffp-contract=off", "-frounding-math")
 _X86 = ("sse2", "sse4.2", "avx", "avx2", "avx512")
 _CMAKE_TARGETS = ("all", "clean", "depend", "edit_cache", "help", "install", "package", "preinstall", "test")
 
@@ -21,7 +22,7 @@ def draft_c(catalog: Catalog) -> Draft:
     _require_distinguishable(catalog)
     name, folder, interface = catalog.name, f"{catalog.name}_src", Interface(catalog)
     units = make_units(catalog, folder)
-    dispatcher = Unit(f"{folder}/dispatch.c", [Flag(text) for text in _DISPATCH_FLAGS])
+    dispatcher = Unit(f"{folder}/dispatch.c", [Flag(text) for text in DISPATCH_FLAGS])
     everything = [*units.kernels, dispatcher]
     groups: dict[tuple[Flag, ...], list[str]] = {}
     for unit in everything:

@@ -14,7 +14,7 @@ from dse.codegen.spelling import comment
 from dse.space.errors import InputError, MachineError
 from dse.space.records import OK, Point
 
-# Which names are global seldom depends on optimizing, which is most of a compiler's time.
+# Optimizing takes most of a compiler's time and adds no global name. Some sources need it, though.
 _UNOPTIMIZED = '#pragma GCC optimize("O0")\n'
 
 
@@ -66,8 +66,8 @@ def make_units(catalog: Catalog, folder: str) -> Units:
 def _global_names(member: Member, backend: CBackend) -> list[str]:
     """What the kernel's source defines for the linker, and so would clash with the other kernels'."""
     text = backend.unit(member.kernel, str(backend.source.path), CALL)
-    build = backend.compile(text, link=False)
-    if build.status != OK:
+    build = backend.compile(_UNOPTIMIZED + text, link=False)
+    if build.status != OK and (build := backend.compile(text, link=False)).status != OK:
         raise InputError(f"{member.name} does not compile here: {build.message}")
     if (nm := shutil.which("nm")) is None:
         raise MachineError("cannot find nm, which lists a kernel's global names; install binutils")

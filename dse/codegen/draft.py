@@ -1,6 +1,7 @@
 """What a target makes of a catalog, and the templates that it uses."""
 
 import hashlib
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,7 +19,7 @@ TEMPLATES = Path(__file__).with_name("templates")
 class Draft:
     """A library that is not on disk yet.
 
-    `files` are keyed by their paths in its folder. `build` compiles them there, and gives the binaries' bytes.
+    `files` are keyed by their paths in its folder. `build` compiles them there, and gives the binary size.
     `details` holds, for each kernel, what the registry says of its code.
     """
 
@@ -40,8 +41,17 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(c_string=c_string, comment=comment, cmake=cmake_text, python=literal)
+    environment.filters.update(
+        c_string=c_string, comment=comment, cmake=cmake_text, python=literal, folded=_folded
+    )
     return environment
+
+
+def _folded(code: object) -> str:
+    """A C expression over as many lines as it needs. It must hold no string."""
+    return ("\n" + 16 * " ").join(
+        textwrap.wrap(str(code), 90, break_long_words=False, break_on_hyphens=False)
+    )
 
 
 def literal(value: object) -> str:

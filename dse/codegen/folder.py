@@ -13,7 +13,7 @@ CMAKE = "CMakeLists.txt"  # shared by the folder's C libraries
 
 
 def write_library(folder: Path, name: str, files: Mapping[str, bytes]) -> None:
-    """Only files that a registry lists are replaced or removed. An earlier binary is removed if any changes."""
+    """Only files that a registry lists are replaced or removed. An earlier binary goes if any changes."""
     registries = read_registries(folder)
     earlier = registries.pop(name, None)
     binary, registry = f"lib{name}.so", f"{name}.json"
@@ -27,7 +27,7 @@ def write_library(folder: Path, name: str, files: Mapping[str, bytes]) -> None:
     for path in [*changed, *([binary] if f"{name}.cmake" in files and not earlier else [])]:
         if path not in owned and os.path.lexists(folder / path):
             raise InputError(
-                f"{folder / path} is in the way, and dse did not write it; move it, or give --out another folder"
+                f"{folder / path} is in the way, and is not dse's; move it, or give --out another folder"
             )
     for path in sorted(owned - files.keys()) + [binary] * bool(earlier and changed):
         _remove(folder, path)

@@ -14,7 +14,7 @@ from dse.study.reopening import kernel_of
 
 @dataclass(frozen=True)
 class Form:
-    """`shapes` are over the sizes. `evident` are the traits that could have no other value, given the arrays."""
+    """`shapes` are over the sizes. `evident` are the traits that the arrays give away."""
 
     traits: Point
     arguments: list[Argument] = field(default_factory=list)
@@ -66,7 +66,7 @@ def _describe(backend: Backend, traits: Point, own: Point) -> Form:
 
 
 def _is_evident(backend: Backend, traits: Point, name: str) -> bool:
-    """Tried on all of the space's values, built or not: a mask must not be guessed because it alone was tuned."""
+    """Tried on all values, built or not: a mask must not be guessed because it alone was tuned."""
 
     def arrays(value: Value) -> list[object]:
         arguments = backend.signature(Point({**traits, name: value}))

@@ -34,7 +34,7 @@ TARGETS = {
 
 @dataclass(frozen=True)
 class Library:
-    """What `generate` wrote. `files` are relative to the folder; the last two are None unless it was built."""
+    """What `generate` wrote. `files` are relative to the folder; the last two are None unless built."""
 
     folder: Path
     name: str

@@ -1,6 +1,6 @@
 """Prints typed expressions as C and as Python.
 
-The C needs templates/arithmetic.h, -fwrapv and -ffp-contract=off. The Python needs runtime/arithmetic.py.
+The C needs templates/arithmetic.h and the flags that it names. The Python needs runtime/arithmetic.py.
 """
 
 from collections.abc import Mapping

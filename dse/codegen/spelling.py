@@ -8,14 +8,15 @@ from dse.space.records import identifier
 
 # The words of C and C++, and the macros of common headers and compilers that a name could meet.
 _C_WORDS = """
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return
-    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default
-    delete do double dynamic_cast else enum errno explicit export extern false float for friend goto i386 if
-    imaginary inline int linux long math_errhandling mutable namespace new noexcept noreturn not not_eq nullptr
-    operator or or_eq private protected public register reinterpret_cast requires restrict return short signed
-    sizeof static static_assert static_cast stderr stdin stdout struct switch template this thread_local throw
-    true try typedef typeid typename typeof typeof_unqual union unix unsigned using virtual void volatile while
-    xor xor_eq BUFSIZ COUNT EOF HELPER I INFINITY MAXFLOAT NAN NULL
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum errno explicit export extern false float for
+    friend goto i386 if imaginary inline int linux long math_errhandling mutable namespace new noexcept
+    noreturn not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
+    requires restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
+    switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix
+    unsigned using virtual void volatile while xor xor_eq BUFSIZ COUNT EOF HELPER I INFINITY MAXFLOAT NAN
+    NULL
 """
 _C_RESERVED = re.compile(
     "|".join([*_C_WORDS.split(), r"\w+_t", r"[A-Z0-9_]+_(MAX|MIN|WIDTH)", r"(M|FP|HUGE|MATH)_[A-Z0-9]\w*"])
@@ -61,4 +62,4 @@ def comment(text: object) -> str:
 def cmake_text(text: str) -> str:
     """For use between double quotes, in a list of options or sources."""
     text = re.sub(r'([\\"$])', r"\\\1", text)
-    return text.replace("\\$<", "$<1:$><").replace(";", "$<SEMICOLON>")
+    return text.replace("\\$<", "$<1:$><").replace(";", "\\;")

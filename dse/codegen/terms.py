@@ -149,7 +149,7 @@ class _Lowering:
         return Term(operation, operands[0].kind, operands)
 
     def _cdiv(self, left: Term, right: Term) -> Term:
-        if "real" not in (left.kind, right.kind):
+        if left.kind == "real" or right.kind != "real":
             return self._arithmetic("cdiv", left, right)
         # A whole numerator is negated before it is converted, which shows at 0 and at -2^63.
         floor = self._arithmetic("floor_divide", self._arithmetic("negate", left), right)

@@ -28,7 +28,8 @@ def draft_triton(catalog: Catalog) -> Draft:
     )
     launches, copies = [], list[dict[str, bytes]]()
     for member in catalog.members:
-        assert isinstance(backend := member.backend, TritonBackend)
+        backend = member.backend
+        assert isinstance(backend, TritonBackend)
         sources = {path.name: path.read_bytes() for path in backend.sources().values()}
         if sources not in copies:
             copies.append(sources)

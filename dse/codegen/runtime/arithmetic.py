@@ -71,6 +71,10 @@ def floor_divide_real(a: float, b: float) -> float:
     return math.copysign(math.floor(quotient), quotient) if math.isfinite(quotient) else quotient
 
 
+def cdiv_real(a: float, b: float) -> float:
+    return -floor_divide_real(-a, b)
+
+
 def modulo_real(a: float, b: float) -> float:
     return a - b * floor_divide_real(a, b) if b else 0.0
 

@@ -21,7 +21,7 @@ _pointer_at = ctypes.c_void_p.from_address
 
 
 def _can_read_pointers() -> bool:
-    """Reading the pointer in place is ten times faster than `array.ctypes`, which matters to a short kernel."""
+    """Reading a pointer in place is much faster than `array.ctypes`, which matters to a short kernel."""
     probe = np.zeros(1)
     in_memory = sys.implementation.name == "cpython"  # where id() is an address
     return in_memory and _pointer_at(id(probe) + _DATA_OFFSET).value == probe.ctypes.data
@@ -152,8 +152,8 @@ class HostLibrary:
                 if library := self._open(shutil.copy(path, scratch)):
                     return library
         raise OSError(
-            f"{self._folder / file} is missing or out of date; add --build to `dse codegen`, or in that folder "
-            "run `cmake -B build && cmake --build build`"
+            f"{self._folder / file} is missing or out of date; add --build to `dse codegen`, or in that "
+            "folder run `cmake -B build && cmake --build build`"
         )
 
     def _open(self, path: str | Path) -> ctypes.CDLL | None:

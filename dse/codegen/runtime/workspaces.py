@@ -10,7 +10,7 @@ _GRAIN = 256  # elements; it keeps every part of the reserve aligned
 
 
 class Workspaces:
-    """Launches on one stream never overlap, so they share. A graph may replay on any stream, so it may not."""
+    """Launches on one stream never overlap, so they share. A graph replays on any stream, so it cannot."""
 
     def __init__(self, device: Any) -> None:
         self._device = device
@@ -29,7 +29,7 @@ class Workspaces:
         return tensor
 
     def for_graph(self, dtype: str, zeroed: bool, length: int) -> Any:
-        """Zeros come from the reserve while it lasts. Making them now would put a further launch in the graph."""
+        """Zeros come from the reserve while it lasts. Making them now would add a launch to the graph."""
         with self._lock:
             start = self._reserved.get(dtype, 0)
             if not zeroed or dtype not in self._reserves or start + length >= _RESERVE:

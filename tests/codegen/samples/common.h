@@ -1,0 +1,3 @@
+#include <stdint.h>
+
+int calls; /* a global that every kernel defines */

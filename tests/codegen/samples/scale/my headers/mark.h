@@ -1,0 +1,1 @@
+int32_t mark(void) { return FIRST_MARK + variant; }

@@ -125,7 +125,7 @@ class CBackend(Backend):
         linking = ["-shared", "-Wl,-z,defs,-Bsymbolic", "-lm"] if link else ["-c"]
 
         def make(output: Path) -> Build:
-            unit = output.with_name("kernel.c")
+            unit = output.with_name("dse_unit.c")  # a source of the same name would be shadowed
             unit.write_text(text)
             command = [*self.compiler.command, "-pipe", "-iquote", ".", str(unit), "-o", str(output)]
             for _ in range(3):

@@ -1,5 +1,6 @@
 """`dse report`: explains a receipt, a store or both."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -57,8 +58,13 @@ def report(
         raise InputError("--markdown and --json both go to standard output; give one")
     library = page.plotting_library() if html else ""
     sources = [source, *([other] if other else [])]
-    evidence = gather(sources, space)
-    findings, sample = find(evidence, problem, heatmap)
+    gc.disable()  # trials hold no cycles, and looking for some among 100,000 takes seconds
+    try:
+        evidence = gather(sources, space)
+        findings, sample = find(evidence, problem, heatmap)
+        gc.freeze()
+    finally:
+        gc.enable()
     sections = report_sections(evidence, findings)
     if html:
         inputs = [*sources, *([evidence.source] if evidence.source else [])]

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 
 from msgspec import Struct
 
 from dse.receipt.parts import CurvePoint, Effort, KernelEntry, ProblemEntry
+from dse.report.builds import list_builds
 from dse.report.evidence import Evidence
 from dse.report.leaders import leaders
 from dse.report.parameters import HeatMap, Importances, heat_map, importances
@@ -16,7 +16,7 @@ from dse.report.spending import Spending, spending
 from dse.report.summary import overall_speedup
 from dse.space.errors import InputError, suggestion
 from dse.space.fields import match_value, parse_assignments
-from dse.space.records import Kernel, Point, Problem, Value
+from dse.space.records import Point, Value
 from dse.study.failures import failure_causes
 
 LOG_CHARACTERS = 4000
@@ -60,8 +60,9 @@ def find(
     evidence: Evidence, problem: str | None = None, heatmap: str | None = None
 ) -> tuple[Findings, Sample]:
     """`problem` gives some or all fields, and narrows the winners, the roofline and the parameters."""
-    receipt, trials, kernels = evidence.receipt, evidence.trials, _kernels(evidence)
-    chosen = receipt or leaders(evidence.space, trials, kernels)
+    receipt, trials = evidence.receipt, evidence.trials
+    builds = list_builds(trials, evidence.fields)
+    chosen = receipt or leaders(evidence.space, trials, builds)
     known = [*(entry.problem for entry in chosen.problems), *chosen.unserved]
     wanted = set(map(Point, filter(_matcher(evidence, problem, known), known)))
     entries = [entry for entry in chosen.problems if Point(entry.problem) in wanted]
@@ -86,21 +87,11 @@ def find(
         heatmap=heat_map(sample, pair) if len(pair) == 2 or heatmap is not None else None,
         curve=chosen.curve,
         effort=receipt.effort if receipt else None,
-        spending=spending(trials, kernels) if trials else None,
+        spending=spending(trials, builds) if trials else None,
         statuses=dict(statuses),
         failures=_failures(evidence) if trials else None,
     )
     return findings, sample
-
-
-def _kernels(evidence: Evidence) -> list[Kernel]:
-    names = [field.name for field in evidence.fields if field.values is not None]
-
-    @cache
-    def traits(problem: Problem) -> Point:
-        return problem.only(name for name in names if name in problem)
-
-    return [Kernel(traits(trial.problem), trial.config) for trial in evidence.trials]
 
 
 def _matcher(

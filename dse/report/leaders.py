@@ -3,9 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from dse.receipt.parts import CurvePoint, KernelEntry, ProblemEntry
+from dse.report.builds import Builds
+from dse.report.sample import Indices, numbered
 from dse.search.choice import choice_curve
 from dse.space.records import CRASH, WRONG, Kernel, Problem, Trial
+
+ALL_ROUNDERS, SPECIALISTS = 200, 3  # the kernels that libraries are made from: in all, and for each problem
 
 
 @dataclass(frozen=True)
@@ -16,47 +22,61 @@ class Leaders:
     curve: list[CurvePoint]
 
 
-def leaders(space: str, trials: Sequence[Trial], kernels: Sequence[Kernel]) -> Leaders:
-    """`kernels` has each trial's. As in a study, one that was wrong or crashed anywhere wins nowhere."""
-    pairs = list(zip(trials, kernels, strict=True))
-    barred = {kernel for trial, kernel in pairs if trial.status in (WRONG, CRASH)}
-    passed: dict[Problem, dict[Kernel, Trial]] = {trial.problem: {} for trial in trials}
-    builds: dict[Kernel, Trial] = {}
-    for trial, kernel in pairs:
-        if trial.time_ms and kernel not in barred:
-            passed[trial.problem][kernel] = trial
-        if trial.compile_ms >= builds.get(kernel, trial).compile_ms:
-            builds[kernel] = trial
-    times = {p: {k: trial.time_ms or 0.0 for k, trial in own.items()} for p, own in passed.items() if own}
-    winners = {problem: min(own, key=own.__getitem__) for problem, own in times.items()}
-    names = {kernel: f"kernel_{n}" for n, kernel in enumerate(dict.fromkeys(winners.values()), start=1)}
+def leaders(space: str, trials: Sequence[Trial], builds: Builds) -> Leaders:
+    """As in a study, a kernel that was wrong or crashed on any problem wins on none."""
+    problems, problem = numbered([trial.problem for trial in trials])
+    time_ms = np.array([trial.time_ms or np.inf for trial in trials])
+    time_ms[np.isin(builds.kernel, builds.kernel[[t.status in (WRONG, CRASH) for t in trials]])] = np.inf
+    order = np.lexsort((time_ms, problem))
+    order = order[np.isfinite(time_ms[order])]
+    firsts = np.searchsorted(problem[order], problem[order])
+    ranks = np.arange(len(order)) - firsts
+    winners = {trials[index].problem: index for index in order[ranks == 0].tolist()}
+    kernels = dict.fromkeys(builds.kernel[list(winners.values())].tolist())
+    names = {kernel: f"kernel_{number}" for number, kernel in enumerate(kernels, start=1)}
+    merits = np.bincount(builds.kernel[order], time_ms[order[firsts]] / time_ms[order])
+    listed = np.union1d(np.argsort(-merits)[:ALL_ROUNDERS], builds.kernel[order[ranks < SPECIALISTS]])
     return Leaders(
         [
             ProblemEntry(
-                problem=dict(p), weight=1, kernel=names[k], time_ms=times[p][k], samples=passed[p][k].samples
+                problem=dict(one),
+                weight=1,
+                kernel=names[builds.kernel[index]],
+                time_ms=float(time_ms[index]),
+                samples=trials[index].samples,
             )
-            for p, k in winners.items()
+            for one, index in winners.items()
         ],
-        [problem for problem in passed if problem not in times],
+        [one for one in problems if one not in winners],
         [
             KernelEntry(
                 name=name,
                 space=space,
-                traits=dict(kernel.traits),
-                config=dict(kernel.config),
-                compile_ms=builds[kernel].compile_ms,
-                resources=builds[kernel].resources,
+                traits=dict(builds.kernels[kernel].traits),
+                config=dict(builds.kernels[kernel].config),
+                compile_ms=float(builds.compile_ms[kernel]),
+                resources={"binary_bytes": size} if (size := int(builds.binary_bytes[kernel])) else {},
             )
             for kernel, name in names.items()
         ],
-        [
-            CurvePoint(
-                kernels=len(choice.kernels),
-                loss=round(choice.loss, 4),
-                compile_ms=round(sum(builds[kernel].compile_ms for kernel in choice.kernels), 1),
-                binary_bytes=int(sum(builds[k].resources.get("binary_bytes", 0) for k in choice.kernels))
-                or None,
-            )
-            for choice in (choice_curve(times, {}, "relative", []) if times else [])
-        ],
+        _curve(trials, builds, order[np.isin(builds.kernel[order], listed)]) if winners else [],
     )
+
+
+def _curve(trials: Sequence[Trial], builds: Builds, among: Indices) -> list[CurvePoint]:
+    times: dict[Problem, dict[Kernel, float]] = {}
+    for index, kernel in zip(among.tolist(), builds.kernel[among].tolist(), strict=True):
+        times.setdefault(trials[index].problem, {})[builds.kernels[kernel]] = trials[index].time_ms or 0.0
+    places = {builds.kernels[kernel]: kernel for kernel in np.unique(builds.kernel[among]).tolist()}
+    curve = []
+    for choice in choice_curve(times, {}, "relative", []):
+        chosen = [places[kernel] for kernel in choice.kernels]
+        curve.append(
+            CurvePoint(
+                kernels=len(chosen),
+                loss=round(choice.loss, 4),
+                compile_ms=round(float(builds.compile_ms[chosen].sum()), 1),
+                binary_bytes=int(builds.binary_bytes[chosen].sum()) or None,
+            )
+        )
+    return curve

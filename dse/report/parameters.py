@@ -4,11 +4,12 @@ import numpy as np
 from msgspec import Struct
 
 from dse.report.sample import Indices, Sample
+from dse.report.trees import binned, fit, predict
 from dse.space.errors import InputError, suggestion
 from dse.space.records import Value
 
 FEWEST_TRIALS = 20
-MOST_TRIALS = 10_000  # more would cost time and not change the order
+MOST_TRIALS = 8000  # more would cost time and not change the order
 FOLDS = 5
 LEAST_EXPLAINED = 0.25
 
@@ -112,24 +113,18 @@ def _permutation_shares(sample: Sample) -> tuple[float | None, dict[str, float]]
     kept = rng.permutation(np.flatnonzero(counts > 1))[:MOST_TRIALS]
     if len(kept) < FEWEST_TRIALS or not names or logs[kept].var() < 1e-12:
         return None, {}
-    import lightgbm
-
     axes = [*(sample.params[name] for name in names), *sample.fields.values()]
-    features, target = np.column_stack([axis.codes[passed[kept]] for axis in axes]).astype(float), logs[kept]
-    settings = {"verbose": -1, "num_threads": 1, "min_data_in_bin": 1, "learning_rate": 0.15}
-    settings["min_data_in_leaf"] = min(10, max(2, len(kept) // 100))
-    errors, variance = np.zeros(1 + len(names)), 0.0
-    for fold in range(FOLDS if len(kept) < MOST_TRIALS // 2 else 1):
+    columns = np.stack([binned(a.codes[passed[kept]], len(a.values)) for a in axes if len(a.values) > 1])
+    target, errors, variance = logs[kept], np.zeros(1 + len(names)), 0.0
+    for fold in range(min(FOLDS, MOST_TRIALS // len(kept))):
         held = np.arange(len(kept)) % FOLDS == fold
-        model = lightgbm.train(
-            settings, lightgbm.Dataset(features[~held], target[~held], params=settings), 80
-        )
+        model = fit(np.ascontiguousarray(columns[:, ~held]), target[~held])
         variance += float(np.square(target[held]).sum())
         for column in range(-1, len(names)):
-            shuffled = features[held]
+            shuffled = columns[:, held]
             if column >= 0:
-                shuffled[:, column] = rng.permutation(shuffled[:, column])
-            errors[1 + column] += np.square(model.predict(shuffled, num_threads=1) - target[held]).sum()
+                shuffled[column] = rng.permutation(shuffled[column])
+            errors[1 + column] += np.square(predict(model, shuffled) - target[held]).sum()
     explained, rises = round(float(1 - errors[0] / (variance or 1)), 3), np.maximum(errors[1:] - errors[0], 0)
     if explained < LEAST_EXPLAINED or not rises.any():
         return explained, {}

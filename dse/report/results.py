@@ -183,7 +183,7 @@ def curve(findings: Findings, receipt: Receipt | None) -> Section:
     ]
     brief = [i for i, p in enumerate(points) if i < 12 or p.kernels in (chosen, points[-1].kernels)]
     by = "total time" if receipt and receipt.minimize == "total" else "geometric mean"
-    words = f"The best library of each size, by {by}. At 100% every problem has its fastest kernel."
+    words = f"The best library found of each size, by {by}. At 100% every problem has its fastest kernel."
     return Section(
         "Speed against the number of kernels",
         [Text(words, "quiet"), Plot("curve"), table(rows, brief, "the smallest libraries and the largest")],

@@ -35,8 +35,8 @@ class Sample:
 
 
 def make_sample(trials: Sequence[Trial]) -> Sample:
-    problems, problem = _numbered([trial.problem for trial in trials])
-    configs, config = _numbered([trial.config for trial in trials])
+    problems, problem = numbered([trial.problem for trial in trials])
+    configs, config = numbered([trial.config for trial in trials])
     time_ms = np.array([trial.time_ms or np.inf for trial in trials])
     best_ms = np.full(len(problems), np.finfo(float).max)
     np.minimum.at(best_ms, problem, time_ms)
@@ -45,7 +45,7 @@ def make_sample(trials: Sequence[Trial]) -> Sample:
     )
 
 
-def _numbered(points: list[Point]) -> tuple[list[Point], Indices]:
+def numbered(points: list[Point]) -> tuple[list[Point], Indices]:
     places: dict[Point, int] = {}
     codes = np.array([places.setdefault(point, len(places)) for point in points], np.intp)
     return list(places), codes

@@ -4,9 +4,11 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
 
-from dse.space.records import OK, Kernel, Problem, Trial, Value
+from dse.report.builds import Builds
+from dse.space.records import OK, Problem, Trial, Value
 
 COSTLIEST = 3
 PROGRESS_POINTS = 400
@@ -28,23 +30,18 @@ class Spending(Struct, frozen=True):
     progress: list[tuple[int, float]]
 
 
-def spending(trials: Sequence[Trial], kernels: Sequence[Kernel]) -> Spending:
-    """`kernels` has each trial's. One build serves many trials, and counts once."""
-    compile_ms: defaultdict[Kernel, float] = defaultdict(float)
+def spending(trials: Sequence[Trial], builds: Builds) -> Spending:
     run_ms: defaultdict[str, float] = defaultdict(float)
     by_problem: defaultdict[Problem, float] = defaultdict(float)
-    useful = set()
-    for trial, kernel in zip(trials, kernels, strict=True):
-        compile_ms[kernel] = max(compile_ms[kernel], trial.compile_ms)
+    for trial in trials:
         run_ms[trial.status] += trial.run_ms
         by_problem[trial.problem] += trial.run_ms
-        if trial.status == OK:
-            useful.add(kernel)
-    counts, wasted = Counter(trial.status for trial in trials), compile_ms.keys() - useful
+    counts = Counter(trial.status for trial in trials)
+    useful = np.bincount(builds.kernel, [trial.status == OK for trial in trials]) > 0
     expenses = [
-        Expense("compiling", len(useful), math.fsum(compile_ms[kernel] for kernel in useful)),
-        Expense(
-            "compiling kernels that never passed", len(wasted), math.fsum(map(compile_ms.__getitem__, wasted))
+        *(
+            Expense(activity, int(kept.sum()), float(builds.compile_ms[kept].sum()))
+            for activity, kept in (("compiling", useful), ("compiling kernels that never passed", ~useful))
         ),
         *(
             Expense("checking and timing" if status == OK else f"failing: {status}", counts[status], time_ms)

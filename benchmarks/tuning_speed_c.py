@@ -47,7 +47,7 @@ def main() -> bool:
     flags = [flag for flag in receipt["spaces"][0]["toolchain"]["flags"].split() if not flag.startswith("-W")]
     asked = json.dumps([params, [entry["problem"] for entry in receipt["problems"]], flags])
     started = time.monotonic()
-    theirs = int(subprocess.check_output([sys.executable, __file__, asked]))
+    theirs = int(subprocess.check_output([sys.executable, "-Wignore", __file__, asked]))
     theirs_s, ours = time.monotonic() - started, receipt["effort"]["trials"]
     print(f"dse: {ours} trials in {ours_s:.1f} s; Kernel Tuner: {theirs} in {theirs_s:.1f} s")
     return judged("times the peer's trials a second", ours / ours_s / (theirs / theirs_s), 4)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from dse.space.arguments import Argument
@@ -28,8 +27,15 @@ def default_tolerance(output: Argument, arguments: Sequence[Argument], flops: fl
     length = max(extents, default=1) if flops is None else flops / elements
     wide = all(a.dtype.itemsize == 8 for a in (output, *inputs) if not is_exact(a.dtype))
     summing = float(np.finfo(np.float64 if wide else np.float32).eps) * (32 + 3 * math.sqrt(length))
-    units = 4 if output.dtype.itemsize > 1 else 1
-    return max(units * float(ml_dtypes.finfo(output.dtype).eps), summing)  # type: ignore[no-untyped-call]
+    return max((4 if output.dtype.itemsize > 1 else 1) * _epsilon(output.dtype), summing)
+
+
+def _epsilon(dtype: np.dtype[Any]) -> float:
+    if issubclass(dtype.type, np.floating):
+        return float(np.finfo(dtype).eps)
+    import ml_dtypes  # takes over a second
+
+    return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
 
 
 def root_mean_square(xp: Any, values: Any) -> float:

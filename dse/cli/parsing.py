@@ -8,7 +8,8 @@ from cyclopts import App, CycloptsError, Parameter
 from dse.space.errors import InputError
 
 Flag = Annotated[bool, Parameter(negative=(), show_default=False)]
-Repeated = Annotated[list[str] | None, Parameter(negative=())]
+# Without n_tokens, the time to parse grows with the square of the repeats.
+Repeated = Annotated[list[str] | None, Parameter(negative=(), n_tokens=1)]
 
 
 def run_command(name: str, functions: Sequence[Callable[..., Any]], arguments: list[str]) -> int:

@@ -155,6 +155,10 @@ def _require_free(out: Path, store: Path) -> None:
         raise InputError(f"--out {out} is a folder; name a file such as {out / 'receipt.json'}")
     if out.resolve() == store.resolve() or is_store(out):
         raise InputError(f"--out {out} would overwrite a store; name another file")
+    if out.is_file() and out.suffix != ".json" and out.stat().st_size:
+        with out.open("rb") as file:
+            if b'"dse-receipt"' not in file.read(100):
+                raise InputError(f"--out {out} exists and is not a receipt; name another file")
 
 
 def _read_prior(path: Path, space: Space) -> list[list[Trial]]:

@@ -1,0 +1,46 @@
+"""The default tolerance accepts another order of summing, and nothing worse."""
+
+import numpy as np
+import pytest
+
+import dse
+from dse.backends.case import Case
+from dse.backends.memory import HostMemory
+
+
+def judged(dtype, k, compute, scale=1.0):
+    space = dse.Space(
+        name="product",
+        problem={"k": int},
+        params={"unused": [0]},
+        kernel=dse.C("none.c", "none"),
+        arguments=lambda rng, k: {
+            "a": (scale * rng.standard_normal((16, k))).astype(dtype),
+            "b": rng.standard_normal((k, 16)).astype(dtype),
+            "c": dse.Out((16, 16), dtype),
+        },
+        reference=lambda a, b: {"c": a.astype(np.float64) @ b.astype(np.float64)},
+    )
+    case = Case(space, space.problem({"k": k}), 0, HostMemory(), True, False)
+    case.values["c"][...] = compute(*(case.values[name].astype(np.float32) for name in "ab"))
+    return case.judge(1.0, thorough=True)
+
+
+def one_by_one(a, b):
+    return np.cumsum(a[:, None, :] * b.T[None], axis=2)[..., -1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("k", [1, 100, 16384])
+@pytest.mark.parametrize("scale", [1e-2, 30])
+def test_any_order_passes_and_a_dropped_term_does_not(dtype, k, scale):
+    for compute in (one_by_one, lambda a, b: a[:, ::2] @ b[::2] + a[:, 1::2] @ b[1::2]):
+        check = judged(dtype, k, compute, scale)
+        assert check.status == "ok"
+        assert check.error <= check.tolerance
+        assert check.correlation > 0.9999
+    assert judged(dtype, k, lambda a, b: a[:, :-1] @ b[:-1], scale).status == "wrong"
+
+
+def test_half_precision_does_not_pass_for_single():
+    assert judged(np.float32, 4096, lambda a, b: (a @ b).astype(np.float16)).status == "wrong"

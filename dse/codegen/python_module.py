@@ -24,14 +24,20 @@ class _Printer:
         fields = [field.name for field in catalog.fields]
         arrays, scalars = catalog.argument_names(scalars=False), catalog.argument_names(scalars=True)
         # A user's names are keywords of `run`, so it is the module's own that give way.
-        names = Names()
-        spelled = {name: names.claim(name) for name in (*arrays, *scalars, *fields)}
+        self._names = Names()
+        spelled = {name: self._names.claim(name) for name in (*arrays, *scalars, *fields)}
         self._sizes = {name: spelled[name] for name in catalog.sizes}
-        self.helpers, self.library, self.name_of, self.kernel = map(
-            names.claim, ("_op", "_library", "_name_of", "kernel")
+        self.helpers, self.library, self.name_of, self.kernel = self.claim(
+            "_op", "_library", "_name_of", "kernel"
         )
         self.signature = ", ".join(f"{name}=None" for name in spelled.values())
-        self.passed = ", ".join(_tuple([spelled[name] for name in one]) for one in (fields, arrays, scalars))
+        groups = [[spelled[name] for name in group] for group in (fields, arrays, scalars)]
+        self.fields, self.arrays, self.passed = groups[0], groups[1], ", ".join(map(_tuple, groups))
+        written = {one.name for form in catalog.described for one in form.arrays if one.is_output}
+        self.outputs = [spelled[name] for name in arrays if name in written]
+
+    def claim(self, *wanted: str) -> list[str]:
+        return list(map(self._names.claim, wanted))
 
     def function(self, body: str) -> str:
         return f"lambda {', '.join(self._sizes.values())}".rstrip() + f": {body}"

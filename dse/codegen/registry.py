@@ -64,10 +64,11 @@ def read_registries(folder: Path) -> dict[str, Registry]:
     found = {}
     for path in sorted(folder.glob("*.json")):
         try:
-            if path.with_name(f"{path.stem}_src").exists() or path.stat().st_size < limits.STUDY_FILE_BYTES:
-                registry = msgspec.json.decode(path.read_bytes(), type=Registry)
-                if registry.format == FORMAT and registry.name == path.stem:
-                    found[registry.name] = registry
+            if not path.is_file() or path.stat().st_size > limits.RECEIPT_BYTES:
+                continue
+            registry = msgspec.json.decode(path.read_bytes(), type=Registry)
         except (OSError, msgspec.DecodeError, RecursionError):
             continue  # a file of the user's
+        if registry.format == FORMAT and registry.name == path.stem:
+            found[registry.name] = registry
     return found

@@ -6,6 +6,7 @@ number small enough to be exact. Such parts lose their checks, and then a compil
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,13 @@ from dse.codegen.terms import Term
 
 ORDINARY = 2**22  # ordinary sizes run from 1 to this
 _EXACT = 2**52
-_MONOTONIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "least": min, "greatest": max}
+_MONOTONIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "least": min,
+    "greatest": max,
+}
 _UNCHECKED = {"least": "smaller", "greatest": "larger", "floor_divide": "quotient", "modulo": "residue"}
 _DIVISIONS = ("floor_divide", "modulo", "cdiv")
 

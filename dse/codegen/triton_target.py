@@ -57,7 +57,7 @@ def _compile_ahead(folder: Path, module: str, kernels: list[str]) -> int:
     def compile_share(first: int) -> int:
         command = [
             sys.executable,
-            "-P",
+            "-BP",
             "-c",
             _COMPILE,
             str(folder.resolve() / module),

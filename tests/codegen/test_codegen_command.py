@@ -2,11 +2,13 @@
 
 import json
 import platform
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from codegen.libraries import kernel, load, receipt_of
+from codegen.libraries import kernel, load, placed, receipt_of
 
 import dse
 from dse.codegen.library import Library
@@ -50,6 +52,25 @@ def test_the_bundled_gemm_clears_its_output_when_k_is_zero(tmp_path):
         a, b = (np.random.default_rng(0).integers(9, size=(rows, k)).astype(np.float32) for rows in (m, n))
         gemm.run(a=a, b=b.T, c=(c := np.full((m, n), np.nan, np.float32)), m=m, n=n, k=k, layout="rcr")
         np.testing.assert_array_equal(c, a @ b.T)
+
+
+def test_a_repeated_call_is_still_checked_and_aligned(folder):
+    receipt = receipt_of("axpy.py", kernel({"vector_width": 1, "unroll": 1}, alignment_bytes=64))
+    axpy, x = load(dse.generate(receipt, "out", build=True)), placed(np.arange(8, dtype=np.float32), 0)
+    for offset_bytes in (0, 0, 4):
+        axpy.run(y=(y := placed(x, offset_bytes)), x=x, n=8)
+        np.testing.assert_array_equal(y, 3 * x)
+    axpy.run(y=(y := placed(x, 0)), x=weakref.proxy(x), n=8)
+    np.testing.assert_array_equal(y, 3 * x)
+    y.flags.writeable = False
+    lookalike = SimpleNamespace(dtype=x.dtype, shape=x.shape, strides=x.strides)
+    for given, words in [
+        ({"y": y}, "read-only"),
+        ({"x": x.view("i4")}, "dtype"),
+        ({"x": lookalike}, "NumPy"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=words):
+            axpy.run(**{"y": placed(x, 0), "x": x, "n": 8} | given)
 
 
 @pytest.mark.parametrize(

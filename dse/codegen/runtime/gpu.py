@@ -77,14 +77,15 @@ class GpuLibrary:
                 key.append(
                     None if array is None else (array.dtype, array.shape, array.stride(), array.device)
                 )
-            plan = self._plans[tuple(key)]
-        except (KeyError, AttributeError, TypeError):
-            plan = None
+            plan, keyed = self._plans.get(tuple(key)), True
+        except (AttributeError, TypeError, RuntimeError):  # not a dense tensor, or a size with no hash
+            plan, keyed = None, False
         if plan is None:
             plan = self._plan(name, fields, arrays)
             if len(self._plans) >= REMEMBERED_CALLS:
                 self._plans.clear()
-            self._plans[tuple(key)] = plan
+            if keyed:
+                self._plans[tuple(key)] = plan
         if plan.runner is None:
             return
         if torch.cuda.current_device() == plan.device:

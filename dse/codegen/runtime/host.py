@@ -5,8 +5,8 @@ import shutil
 import struct
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,26 +16,29 @@ from .interface import REMEMBERED_CALLS, Call, Interface, Kernel, Problem, Seen,
 
 _MISALIGNED = 3  # a status of the C library
 _C_TYPES = {"float32": "c_float", "float64": "c_double", "bool": "c_bool"}
-_DATA_OFFSET = object.__basicsize__  # an ndarray's data pointer follows the header of every object
-_pointer_at = ctypes.c_void_p.from_address
+DATA_OFFSET = object.__basicsize__  # an ndarray's data pointer follows the header of every object
+pointer_at = ctypes.c_void_p.from_address
 
 
 def _can_read_pointers() -> bool:
     """Reading a pointer in place is much faster than `array.ctypes`, which matters to a short kernel."""
     probe = np.zeros(1)
     in_memory = sys.implementation.name == "cpython"  # where id() is an address
-    return in_memory and _pointer_at(id(probe) + _DATA_OFFSET).value == probe.ctypes.data
+    return in_memory and pointer_at(id(probe) + DATA_OFFSET).value == probe.ctypes.data
 
 
 _READ_POINTERS = _can_read_pointers()
 
 
 class _Plan(NamedTuple):
-    """All that a call needs besides its data. `head` is the kernel and the problem, as C takes them."""
+    """All that a call needs besides its data. `head` is the kernel and the problem, as C takes them.
+
+    With `direct`, every array's pointer can be read in place.
+    """
 
     head: tuple[Any, Any] | None
     outputs: list[int]
-    dense: bool
+    direct: bool
     call: Call
     kernel: Kernel | None
 
@@ -49,6 +52,8 @@ class HostLibrary:
         self._folder, self._name, self._fingerprint, self._interface = folder, name, fingerprint, interface
         self._scalar_types = [getattr(ctypes, _C_TYPES.get(dtype, f"c_{dtype}")) for dtype in scalar_dtypes]
         self._plans: dict[tuple[Any, ...], _Plan] = {}
+        # The module's `run` looks here first. Each takes the arrays' pointers, and gives a status.
+        self.shortcuts: dict[tuple[Any, ...], Callable[..., int]] = {}
 
     def select(self, given: Mapping[str, Any]) -> Kernel:
         return self._interface.kernels[self._select(self._interface.problem(given))]
@@ -57,18 +62,17 @@ class HostLibrary:
         self, name: str | None, fields: tuple[Any, ...], arrays: tuple[Any, ...], scalars: tuple[Any, ...]
     ) -> None:
         try:
-            key = [name, fields]
+            key = [name, *fields]
             for array in arrays:
-                key.append(None if array is None else (type(array), array.dtype, array.shape, array.strides))
-            plan = self._plans[tuple(key)]
-        except (KeyError, AttributeError, TypeError):
-            plan = None
+                key += [None] if array is None else (type(array), array.dtype, array.shape, array.strides)
+            plan, keyed = self._plans.get(tuple(key)), True
+        except (AttributeError, TypeError):  # not an array, or a size that cannot be hashed
+            plan, keyed = None, False
         if plan is None:
             plan = self._plan(name, fields, arrays)
-            if len(self._plans) >= REMEMBERED_CALLS:
-                self._plans.clear()
-            self._plans[tuple(key)] = plan
-        head, outputs, dense, call, _ = plan
+            if keyed:
+                self._remember(tuple(key), plan)
+        head, outputs, direct, call, _ = plan
         for place in outputs:
             if not arrays[place].flags.writeable:
                 raise ValueError(f'"{self._interface.arrays[place]}" is an output, but is read-only')
@@ -76,11 +80,19 @@ class HostLibrary:
             return
         passed = [*head]
         for array in arrays:
-            passed.append(_pointer_at(id(array) + _DATA_OFFSET) if dense else _pointer(array))
+            passed.append(pointer_at(id(array) + DATA_OFFSET) if direct else _pointer(array))
         if scalars:
             passed += self._scalars(call, scalars)
         if status := self._run_kernel(*passed):
             self._recover(status, plan, arrays, scalars)
+
+    def _remember(self, key: tuple[Any, ...], plan: _Plan) -> None:
+        if len(self._plans) >= REMEMBERED_CALLS:
+            self._plans.clear()
+            self.shortcuts.clear()
+        self._plans[key] = plan
+        if key[0] is None and plan.head and plan.direct:
+            self.shortcuts[key[1:]] = partial(self._run_kernel, *plan.head)
 
     def _recover(self, status: int, plan: _Plan, arrays: Sequence[Any], scalars: Sequence[Any]) -> None:
         """Runs on copies of the arrays that are not aligned well enough, or else raises."""
@@ -103,8 +115,10 @@ class HostLibrary:
             return _Plan(None, outputs, False, call, None)
         index = self._select(call.problem) if index is None else index
         head = ctypes.c_void_p(self._handles[index]), self._packed(call.problem)
-        dense = _READ_POINTERS and all(array is not None for array in arrays)
-        return _Plan(head, outputs, dense, call, interface.kernels[index])
+        direct = _READ_POINTERS and all(
+            issubclass(type(array), np.ndarray) for array in arrays
+        )  # not a proxy
+        return _Plan(head, outputs, direct, call, interface.kernels[index])
 
     def _scalars(self, call: Call, values: Sequence[Any]) -> list[Any]:
         dtypes = call.form.scalars

@@ -1,5 +1,6 @@
 """Works out which problem a call is for, and checks its arguments against it."""
 
+import numbers
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -200,7 +201,7 @@ def _choice(field: Field, value: Any) -> Any:
 def _size(name: str, value: Any) -> int:
     if value is None:
         raise TypeError(f"the size {name} is missing; add it as {name}=...")
-    whole = hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())
+    whole = isinstance(value, numbers.Integral) or (isinstance(value, float) and value.is_integer())
     if isinstance(value, bool) or not whole or not 0 <= int(value) <= LARGEST_SIZE:
         raise ValueError(f"the size {name} must be a whole number from 0 to 2^62, not {value!r}")
     return int(value)

@@ -82,9 +82,7 @@ def kill_often(folder: Path, kills: int) -> bool:
             resumes_s.append(resumed_at - started)
             first_trials_s.append(finished[0][0] - started)
     print(f"{kills} kills, {len(stored(store)):,} trials: none lost or repeated, and no process left")
-    print(
-        f"median seconds from the command to its first new trial, builds included: {median(first_trials_s):.2f}"
-    )
+    print(f"median seconds to its first new trial, builds included: {median(first_trials_s):.2f}")
     print(f"median seconds from the command until it is searching again: {median(resumes_s):.2f}")
     return judged("the longest of those", max(resumes_s), 2, most=True)
 

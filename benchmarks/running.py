@@ -29,8 +29,7 @@ def run_dse(*arguments: object) -> tuple[str, float]:
 
 
 def judged(label: str, value: float, target: float, most: bool = False) -> bool:
+    bound = f"at most {target:g}" if most else f"at least {target:g}"
     met = value <= target if most else value >= target
-    print(
-        f"{label}: {value:.4g} (target: at {'most' if most else 'least'} {target:g}{'' if met else '; MISSED'})"
-    )
+    print(f"{label}: {value:.4g} (target: {bound}{'' if met else '; MISSED'})")
     return met

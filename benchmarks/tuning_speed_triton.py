@@ -47,9 +47,7 @@ def compare(label: str, shapes: list[tuple[int, int, int]], target: float) -> bo
     started = time.monotonic()
     tuning_s = float(subprocess.check_output([sys.executable, __file__, json.dumps([tenth, shapes])]))
     theirs_s = time.monotonic() - started + tuning_s * (len(configs) / len(tenth) - 1)
-    print(
-        f"{label}: triton.autotune took {tuning_s:.1f} s for {len(tenth)} configs, so {theirs_s:.0f} s for all"
-    )
+    print(f"{label}: the peer took {tuning_s:.1f} s for {len(tenth)} configs, so {theirs_s:.0f} s for all")
     return judged(f"{label}: times the peer's trials a second", theirs_s / ours_s, target)
 
 

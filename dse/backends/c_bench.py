@@ -147,7 +147,7 @@ class CpuCandidate:
         return calls
 
     def _undisturbed(self) -> float:
-        """A short sample that lost its core is taken again. A long one always does, so the loss is deducted."""
+        """A short sample that lost its core is taken again. From a long one the loss is deducted."""
         for _ in range(4):
             elapsed_ms, waited_ms = self._batch(self._calls)
             if waited_ms < 0.01 * elapsed_ms or elapsed_ms - waited_ms > 4:

@@ -77,7 +77,7 @@ class BuildCache:
                 output.with_suffix(".build").replace(report)
         except OSError as error:
             raise MachineError(
-                f"cannot write the build cache {self._folder}: {error.strerror}. Mend that or set DSE_CACHE_DIR"
+                f"cannot write the cache {self._folder}: {error.strerror}; mend that or set DSE_CACHE_DIR"
             ) from None
         return replace(build, path=str(path))
 

@@ -263,7 +263,7 @@ def _steps(argument: Argument) -> tuple[int, ...]:
 
 
 def _guard_pattern(dtype: np.dtype[Any], index: int) -> int:
-    """A signalling NaN, which arithmetic would alter, and another for each array, which a copy would betray."""
+    """A signalling NaN, which arithmetic would alter, and one for each array, so that copies show."""
     if is_exact(dtype) or dtype.itemsize == 1:
         return int.from_bytes(bytes([0x7F - index % 32] * dtype.itemsize))
     return int(np.array(np.inf, dtype).view(f"i{dtype.itemsize}")) + 1 + index % 32

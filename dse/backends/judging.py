@@ -44,7 +44,7 @@ def root_mean_square(xp: Any, values: Any) -> float:
 
 
 class Expected:
-    """An element passes within `tolerance × (|reference| + scale)`. The bounds make a check two comparisons."""
+    """An element passes within `tolerance × (|reference| + scale)`. A check is two comparisons."""
 
     def __init__(
         self, xp: Any, name: str, output: Any, reference: Any, tolerance: float, scale: float
@@ -76,7 +76,7 @@ class Expected:
         )
 
     def accuracy(self) -> tuple[float, float | None]:
-        """The largest error, in the tolerance's terms, and the correlation with the reference if it varies."""
+        """The largest error, in the tolerance's terms, and the correlation with a varying reference."""
         xp = self._xp
         found, wanted = (xp.asarray(a, dtype=xp.float64).reshape(-1) for a in (self._output, self._reference))
         finite = xp.isfinite(wanted) & xp.isfinite(found)

@@ -11,8 +11,8 @@ from typing import Any
 class ProcessGroup:
     """A process and all that it starts.
 
-    The group's leader is a shell that waits on a pipe from us and kills the group when the pipe closes. Unlike
-    PR_SET_PDEATHSIG, this reaches grandchildren such as `cc1`, and does not fire when a thread of ours ends.
+    The group's leader is a shell that waits on a pipe from us and kills the group when the pipe closes.
+    Unlike PR_SET_PDEATHSIG, this reaches grandchildren such as `cc1`, and does not fire when a thread ends.
     """
 
     def __init__(self, command: Sequence[str], **options: Any) -> None:

@@ -30,7 +30,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class TensorMap:
-    """A TMA descriptor of a dense array. `shape` and `block` are in memory order, the contiguous axis last."""
+    """A TMA descriptor of a dense array. `shape` and `block` have the contiguous axis last."""
 
     array: str
     shape: Sequence[str]

@@ -62,7 +62,7 @@ class Pulse:
 
 
 class Worker:
-    """Starts at once and in the background. `factory` is `module:name`, called with a Pulse and `arguments`."""
+    """Starts in the background. `factory` is `module:name`, called with a Pulse and `arguments`."""
 
     def __init__(self, factory: str, arguments: tuple[Any, ...], environment: Mapping[str, str]) -> None:
         self._connection, theirs = Pipe()

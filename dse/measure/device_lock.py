@@ -25,9 +25,7 @@ def device_lock(name: str | None, tell: Callable[[str], None]) -> Iterator[None]
         raise MachineError(f"cannot open the device lock {path}: {error.strerror}") from None
     try:
         if not _take(descriptor):
-            tell(
-                f"Waiting: another study is timing on this {name.partition('-')[0].upper()} (it holds {path})."
-            )
+            tell(f"Waiting: another study is timing on this {name.partition('-')[0].upper()} (see {path}).")
             while not _take(descriptor):
                 time.sleep(0.2)
         yield

@@ -126,7 +126,7 @@ class Runner:
         return outcome
 
     def _call(self, entrants: Sequence[Entrant | None], method: str, *arguments: Any) -> Any:
-        """Raises WorkerLost only with a suspect. Other deaths are the machine's doing, and are tried again."""
+        """Raises WorkerLost only with a suspect. Other deaths are the machine's doing, and are retried."""
         if self._inline:
             return getattr(self._inline, method)(*arguments)
         if len(self._seen) > KERNELS_A_WORKER:
@@ -153,7 +153,7 @@ class Runner:
         raise MachineError(f"three workers in a row ended through no fault of a kernel: {cause}")
 
     def _killed_alone(self, lost: WorkerLost) -> Any:
-        """Three kills during one kernel: it exhausts the memory, unless workers are killed whatever they run."""
+        """Three kills during one kernel: it exhausts the memory, unless idle workers are killed too."""
         self.start()
         assert self._worker is not None
         try:

@@ -45,7 +45,7 @@ class Branch(Struct, frozen=True, kw_only=True):
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    """A tuned problem gets its own kernel. Any other gets the cheapest whose traits match and `when` holds."""
+    """A tuned problem gets its own kernel; any other, the cheapest whose traits match and `when` holds."""
 
     branches: list[Branch]
     fallbacks: list[Name]

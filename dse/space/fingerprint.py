@@ -16,7 +16,7 @@ _INSTALLED = tuple(sysconfig.get_paths()[kind] for kind in ("stdlib", "purelib",
 
 
 def harness_hash(space: Space) -> str:
-    """Covers `arguments`, `reference` and `tolerance`, with the user's helpers and constants that they use."""
+    """Covers `arguments`, `reference` and `tolerance`, with the helpers and constants that they use."""
     seen: dict[int, Any] = {}
     return digest(
         [_describe(part, space, seen) for part in (space.arguments, space.reference, space.tolerance)]

@@ -167,7 +167,7 @@ class Space:
         return arguments
 
     def signature(self, traits: Point, problems: Sequence[Problem]) -> list[Argument]:
-        """The arguments without their data. Small, unequal sizes show each array's order, and cost nothing."""
+        """The arguments without their data. Small, unequal sizes show each array's order cheaply."""
         sizes = {name: 2 * (place + 2) for place, name in enumerate(self.sizes)}
         try:
             arguments = self.make_arguments(Point({**sizes, **traits}), 0)

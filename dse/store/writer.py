@@ -18,7 +18,7 @@ from dse.store.journal import Journal
 
 
 class _Outbox(BaseJournalBackend):
-    """Shows Optuna only what it wrote itself. Old trials are never replayed, so a write costs the same at any size."""
+    """Shows Optuna only what it wrote itself, so that a write costs the same at any size of store."""
 
     def __init__(self) -> None:
         self._unread: list[dict[str, Any]] = []

@@ -47,7 +47,7 @@ def _c() -> str:
 def _triton() -> str:
     if (gpu := find_gpu()) is None:
         raise MachineError(
-            'no NVIDIA GPU: it needs one with its driver (see nvidia-smi), and pip install "dse-tuner[triton]"'
+            "no NVIDIA GPU: it needs one with its driver (see nvidia-smi), and the extra dse-tuner[triton]"
         )
     versions = f"Triton {package_version('triton')}, torch {package_version('torch')}"
     asked = [sys.executable, "-c", "import torch; raise SystemExit(not torch.cuda.is_available())"]

@@ -82,9 +82,9 @@ class Finals:
             for done, kernel in enumerate(unvetted):
                 lab.emit(Activity("checking finalists", 0, done, len(unvetted)))
                 self._vet(kernel)
-            if not any(kernel in lab.barred or kernel in self._doubted for kernel in choice.kernels):
-                if not self._settle_doubts(choice, weights):
-                    return choice
+            spoiled = any(kernel in lab.barred or kernel in self._doubted for kernel in choice.kernels)
+            if not spoiled and not self._settle_doubts(choice, weights):
+                return choice
 
     def _vet(self, kernel: Kernel) -> None:
         lab = self._lab
@@ -205,7 +205,7 @@ class Finals:
                 lab.overturn(field[heat.culprit], problem, heat.fault, heat.log)
                 continue
             raced = dict(zip(field, standings(heat.samples), strict=True))
-            # The others were timed at another moment: keep them in scale, and behind those who proved themselves.
+            # The others were timed at another moment: keep them in scale, and behind the leader.
             drift, behind = median(raced[k] / times[k] for k in field), 1.001 * min(raced.values())
             times.update({k: raced.get(k) or max(drift * time, behind) for k, time in times.items()})
             return

@@ -21,7 +21,7 @@ class History:
 
 
 def read_history(path: Path, space: Space | None = None) -> list[History]:
-    """Of a store, the latest setup of each space on each device. `space` lets a table name its fields bare."""
+    """Of a store, the latest setup of each space on each device. `space` admits bare field names."""
     if is_store(path):
         contents = read_store(path)
         listed = sorted(

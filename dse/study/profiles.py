@@ -34,7 +34,7 @@ def find_profiles(wanted: Sequence[str], space: Space) -> list[Profile]:
             bundled = _read_profiles(bundled_folder("spaces") / "profiles.toml", space)
             if item not in bundled:
                 raise InputError(
-                    f'unknown profile "{item}"; {suggestion(item, bundled)} (your own is NAME=EXPRESSION or a .toml)'
+                    f'unknown profile "{item}"; {suggestion(item, bundled)} (or NAME=EXPRESSION, or a .toml)'
                 )
             texts[item] = bundled[item]
     profiles = [Profile(name, Expression(text, f'profile "{name}"')) for name, text in texts.items()]
@@ -48,7 +48,7 @@ def find_profiles(wanted: Sequence[str], space: Space) -> list[Profile]:
 
 
 def _read_profiles(path: Path, space: Space) -> dict[str, str]:
-    """A profile is an expression, or a table of them by family. It needs nothing of a family that it omits."""
+    """A profile is an expression, or a table of them by family. It needs nothing of an omitted family."""
     texts = {}
     for name, entry in read_toml(path, "profile file").items():
         text = entry.get(space.family or space.name, "False") if isinstance(entry, dict) else entry

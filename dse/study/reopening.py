@@ -66,7 +66,7 @@ def _require_admitted(receipt: Receipt, backend: Backend) -> None:
         for condition in backend.space.conditions(kernel_of(entry, backend.space), backend.device.scope):
             if not condition.names or (str(condition) not in known and "False" not in known):
                 raise StaleReceipt(
-                    f'the receipt is stale: its rule for {entry.name} lacks the constraint "{condition.text}". '
+                    f'the receipt is stale: {entry.name} lacks the constraint "{condition.text}". '
                     "Run `dse tune` again"
                 )
 

@@ -36,7 +36,7 @@ class Tuned:
 
 
 def run_study(space: Space, options: Options, emit: Listener, started: float) -> Tuned:
-    """`started` is when the time budget began, on the monotonic clock. Waiting for the device is not counted."""
+    """`started` is when the time budget began, on the monotonic clock. Waiting for the device is free."""
     plan = make_plan(space, options, emit)
     with ExitStack() as stack:
         limits_s = options.timeout, options.build_timeout
@@ -112,8 +112,8 @@ def _require_budget(plan: Plan, store: Store) -> None:
     untried = len(plan.task.weights.keys() - {problem for _, problem in store.trials})
     if budget is not None and untried > max(0, budget - held):
         raise InputError(
-            f"--trials {budget} counts the {held} trials that {plan.store} already holds, and leaves too few for "
-            f"{untried} new problem(s); give at least {held + untried}, or another --store"
+            f"--trials {budget} counts the {held} trials that {plan.store} holds, and leaves too few "
+            f"for {untried} new problem(s); give at least {held + untried}, or another --store"
         )
 
 

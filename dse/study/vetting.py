@@ -12,7 +12,7 @@ from dse.space.records import OK, Problem
 
 @dataclass(frozen=True)
 class Clearance:
-    """`when` is what the kernel asks of the sizes. With a `fault`, it is wrong on sizes that `when` admits."""
+    """`when` is what the kernel asks of the sizes. With a `fault`, it is wrong on some that it admits."""
 
     when: list[str] = field(default_factory=list)
     alignment_bytes: int = 1

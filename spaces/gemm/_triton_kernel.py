@@ -56,7 +56,8 @@ def _store(c, c_map, total, row, column, m, n):
 @triton.jit
 def _product(
     a, b, a_map, b_map, row, column, first, last, m, n, k,
-    tile_m: tl.constexpr, tile_n: tl.constexpr, tile_k: tl.constexpr, a_by_rows: tl.constexpr, b_by_rows: tl.constexpr,
+    tile_m: tl.constexpr, tile_n: tl.constexpr, tile_k: tl.constexpr,
+    a_by_rows: tl.constexpr, b_by_rows: tl.constexpr,
 ):  # fmt: skip
     total = tl.zeros((tile_m, tile_n), tl.float32)
     for step in range(first, last):
@@ -90,7 +91,7 @@ def gemm(
     group_m: tl.constexpr, persistent: tl.constexpr, aligned: tl.constexpr,
     a_by_rows: tl.constexpr, b_by_rows: tl.constexpr,
 ):  # fmt: skip
-    # These change no value: the constraints see to that. They show the compiler that 16-byte accesses are safe.
+    # By the constraints these change no value. They show the compiler that 16-byte accesses are safe.
     if aligned >= 1:
         if a_by_rows or not b_by_rows:
             k = k // 8 * 8

@@ -56,7 +56,8 @@ space = dse.Space(
     constraints=[
         "out_dtype in (dtype, 'fp32')",
         "stages * stage_bytes <= device.shared_bytes",
-        "stages * stage_bytes >= 24576 and (tile_k >= 64 or tile_m * tile_n >= 8192)",  # else too little is in flight
+        # Else too little is in flight.
+        "stages * stage_bytes >= 24576 and (tile_k >= 64 or tile_m * tile_n >= 8192)",
         "accumulators <= 128 and (warps == 4 or accumulators >= 32)",
         "tma <= aligned and (tma == 0 or device.compute_capability >= 90)",
         "split_k == 1 or (tma < 2 and tile_m * tile_n <= 16384)",

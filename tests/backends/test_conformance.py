@@ -22,13 +22,21 @@ class Specimen(NamedTuple):
 
 SPECIMENS = {
     "c": Specimen(
-        "faulty.py", ["m=8,k=64", "m=3,k=5"], {"broken": 0, "fault": "aborts"}, {"broken": 1, "fault": "aborts"}, "crash"
+        "faulty.py",
+        ["m=8,k=64", "m=3,k=5"],
+        {"broken": 0, "fault": "aborts"},
+        {"broken": 1, "fault": "aborts"},
+        "crash",
     ),
     "triton": Specimen(
-        "faulty_gpu.py", ["n=4096", "n=33"], {"fault": "none", "block": 1024}, {"fault": "one_off", "block": 1024}, "wrong"
+        "faulty_gpu.py",
+        ["n=4096", "n=33"],
+        {"fault": "none", "block": 1024},
+        {"fault": "one_off", "block": 1024},
+        "wrong",
     ),
     "recorded": Specimen("table.csv", ["n=64", "n=256"], {"tile": 2}, {"tile": 8}, "crash"),
-}  # fmt: skip
+}
 ON_HARDWARE = ["c", pytest.param("triton", marks=pytest.mark.gpu), "recorded"]
 
 

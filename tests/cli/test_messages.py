@@ -71,7 +71,8 @@ def test_every_command_has_help(name, capsys):
 
 
 def test_the_overview_imports_nothing_heavy():
-    script = "import sys, dse.cli; dse.cli.main(['--help']); print({'numpy', 'rich', 'cyclopts'} & set(sys.modules))"
+    script = "import sys, dse.cli; dse.cli.main(['--help']); "
+    script += "print({'numpy', 'rich', 'cyclopts'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 

@@ -85,10 +85,15 @@ def test_when_a_parameter_gains_a_value_only_the_new_configs_are_measured(folder
 
 
 def test_a_killed_study_leaves_no_process_not_even_a_hung_one_and_resumes(folder, command):
-    edit("faulty.py", "examples=", """constraints=["fault in ('one_off', 'hangs')"], examples=""")
+    edit(
+        "faulty.py",
+        "examples=",
+        """constraints=["fault in ('hangs', 'one_off') and (fault == 'hangs' or not broken)"], examples=""",
+    )
     edit("faulty.c", "if (HAS(hangs)) for", 'if (HAS(hangs) && fopen("hung", "w")) for')
     study = ["tune", "faulty.py", "--store=store", "--sampler=exhaustive"]
     environment = os.environ | {"MARK": f"{folder}-mark"}
+    command(*study, "--trials=1")
     with subprocess.Popen([sys.executable, "-m", "dse", *study, "--timeout=100"], env=environment) as process:
         wait_for(Path("hung").exists)
         assert len(descendants(environment["MARK"])) > 1
@@ -97,7 +102,7 @@ def test_a_killed_study_leaves_no_process_not_even_a_hung_one_and_resumes(folder
     before = stored()
     command(*study, "--timeout=0.5")
     assert before and stored()[: len(before)] == before
-    assert sorted(trial.status for trial in stored()) == ["ok", "ok", "timeout", "wrong"]
+    assert sorted(trial.status for trial in stored()) == ["ok", "ok", "timeout"]
 
 
 def test_a_worker_killed_from_outside_is_not_the_configs_fault(folder):

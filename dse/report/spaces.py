@@ -55,7 +55,7 @@ def census_tables(census: Census) -> RenderableType:
     return Group(
         text(f"{space.name}: {census.backend} backend{where}\n", "bold"),
         names,
-        *(["", removals] if census.removed else []),
+        *([Group("", removals)] if census.removed else []),
         text(f"\n{_count(census)} configs of {census.combinations:,} combinations{problem}", "bold"),
         *([text(census.obstacle, "yellow")] if census.obstacle else []),
     )

@@ -47,11 +47,13 @@ def receipt_summary(receipt: Receipt) -> RenderableType:
         "",
         kernels_table(receipt),
     ]
-    return Group(*parts, *(["", curve_table(receipt)] if len(receipt.curve) > 1 else []))
+    return Group(*parts, *([Group("", curve_table(receipt))] if len(receipt.curve) > 1 else []))
 
 
 def verification_summary(receipt: Receipt, result: Verification) -> RenderableType:
-    measured = [heading(receipt), "", problems_table(receipt, result.problems), ""] if result.problems else []
+    measured: list[RenderableType] = (
+        [heading(receipt), "", problems_table(receipt, result.problems), ""] if result.problems else []
+    )
     faults = [text(f"Failed: {fault}", "red") for fault in result.faults]
     checked = "are right" if receipt.checked else "run, unchecked,"
     return Group(

@@ -10,7 +10,7 @@ from dse.measure.session import Entrant
 from dse.space.configs import Configs
 from dse.space.errors import InputError
 from dse.space.fields import parse_assignments
-from dse.space.records import OK, Trial
+from dse.space.records import OK, Point, Trial
 from dse.space.space import Space
 from dse.study.events import Listener, Note
 from dse.study.finals import RACE_S
@@ -26,7 +26,9 @@ def try_config(space: Space, config_text: str, problem_text: str, options: Optio
     backend = open_backend(space, make_settings(space, options, [problem]))
     backend.require_hardware()
     default = Configs(space, backend.device.scope, problem.only(space.traits)).default(problem)
-    config = space.config({**(default or next(iter(space.defaults), {})), **parse_assignments(config_text)})
+    config = space.config(
+        {**(default or next(iter(space.defaults), Point())), **parse_assignments(config_text)}
+    )
     kernel = space.kernel_for(config, problem)
     when = space.conditions(kernel, backend.device.scope)
     for condition in (condition for condition in when if not condition.value(problem)):

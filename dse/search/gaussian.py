@@ -12,9 +12,10 @@ Array = NDArray[Any]
 NOISE = 0.008  # the expected variance of noise, against a signal of 1
 LEAST_NOISE = 1e-3  # keeps single precision safe
 LEVEL = 2.0  # the variance of the constant term
-ADDITIVE = 0.35  # the variance of the term in which each column acts alone
+ADDITIVE = 0.2  # the variance of the term in which each column acts alone
 WEIGHT_SPREAD = 1.5  # of the logarithm of a weight, before any data
 FIT_STEPS = 8
+SPIKE = 2.0
 DOUBT = 1.5  # the fitted variance is too low where trials were chosen for being good
 
 
@@ -65,7 +66,7 @@ class Metric:
         covariance = (1 + distances + distances**2 / 3) * decay + ADDITIVE * products + LEVEL
         whitener = _whitener(covariance + evidence.shared, self.noise)
         inverse = whitener.T @ whitener
-        values = evidence.values - evidence.values.mean()
+        values = _without_spikes(evidence.values - evidence.values.mean(), whitener)
         solved = inverse @ values
         pull = (np.outer(solved, solved * len(values) / (values @ solved)) - inverse) / 2
         pull = pull.astype(np.float32)
@@ -82,10 +83,11 @@ class Posterior:
         whitener = _whitener(_covariance(self.points, self.points) + evidence.shared, metric.noise)
         self.noise = metric.noise
         self.level = float(evidence.values.mean())
-        whitened = whitener @ (evidence.values - self.level)
+        values = _without_spikes(evidence.values - self.level, whitener)
+        whitened = whitener @ values
         self.amplitude = max(float(np.mean(whitened**2)), 1e-4) * DOUBT
         solved = whitener.T @ whitened
-        self.smoothed = evidence.values - metric.noise * solved  # the observations without their noise
+        self.smoothed = values + self.level - metric.noise * solved  # the observations without their noise
         self._solved, self._whitener = solved.astype(np.float32), whitener.astype(np.float32)
 
     def mean(self, points: Array) -> Array:
@@ -169,6 +171,17 @@ def _matern(distances: Array) -> Array:
     values *= distances
     values += 1
     values *= np.exp(np.negative(distances, out=distances), out=distances)
+    return values
+
+
+def _without_spikes(values: Array, whitener: Array) -> Array:
+    """Raises each value that lies far below what all others predict. A disturbance only ever slows a trial."""
+    if not SPIKE:
+        return values
+    roots = np.sqrt(_squares(whitener.T))
+    for _ in range(2):
+        scores = whitener.T @ (whitener @ values) / roots
+        values = values + np.maximum(-scores - SPIKE * np.sqrt(np.mean(scores**2)), 0) / roots
     return values
 
 

@@ -11,6 +11,7 @@ from dse.search.gaussian import Array
 from dse.search.outlook import Outlook
 from dse.search.plan import Step, count_pairs
 
+OPTIMISM = 1.5  # in standard deviations
 FALLBACK_SHARE = 0.15  # what a gain for the fallback counts, against one for the problem's own kernel
 STRANGER_OPTIMISM = 0.5  # the share of optimism for a kernel that is neither tried nor next to a leader
 PROBES = 2  # the fewest problems that a challenger runs on in one round
@@ -35,9 +36,9 @@ class Goal:
     def __init__(self, task: Task, outlook: Outlook, general: Array) -> None:
         self.task, self.outlook, self.general = task, outlook, general
         self.problems_of = np.arange(general.shape[1])[:, None] == outlook.traits_of
-        untried, merits = outlook.open | outlook.pending, np.maximum(outlook.forecast.mean, 0.1)
-        self.speeds = np.where(untried, merits**2, np.nan_to_num(outlook.measured))
-        self.doubts = np.where(untried, 2 * merits * outlook.forecast.deviation, 0)
+        untried, forecast = outlook.open | outlook.pending, outlook.forecast
+        self.speeds = np.where(untried, forecast.speeds(), np.nan_to_num(outlook.measured))
+        self.doubts = np.where(untried, (forecast.speeds(OPTIMISM) - self.speeds) / OPTIMISM, 0)
         self.proven = (outlook.measured > 0) @ self.problems_of.T
         if task.is_limited:
             usable = (self.speeds > 0) & self.proven[:, outlook.traits_of]
@@ -56,14 +57,15 @@ class Goal:
         general = self.general[:, self.outlook.traits_of]
         best = np.nan_to_num(self.outlook.measured).max(axis=0, where=general, initial=0)
         behind = general & (best < 1)
-        gains: Array = FALLBACK_SHARE * behind * self.outlook.forecast.improvement(np.sqrt(best))
+        forecast = self.outlook.forecast
+        gains: Array = FALLBACK_SHARE * behind * forecast.improvement(forecast.warp.merit(best))
         return gains.astype(np.float32)
 
-    def challenge(self, optimism: float, count: int) -> list[Step]:
+    def challenge(self, count: int) -> list[Step]:
         """About `count` pairs from the sets that would be best if the doubts came out well."""
         outlook, is_open = self.outlook, self.outlook.open.copy()
         familiar = self.proven[:, outlook.traits_of] | outlook.pool.near[:, None]
-        bonus = optimism * self.doubts * is_open * np.where(familiar, 1, STRANGER_OPTIMISM)
+        bonus = OPTIMISM * self.doubts * is_open * np.where(familiar, 1, STRANGER_OPTIMISM)
         steps: list[Step] = []
         for _ in range(MOST_SETS):
             before = len(steps)

@@ -44,7 +44,7 @@ class ModelSearch:
         rng = np.random.default_rng(task.seed % 2**64)
         self.encoder = Encoder(task, rng)
         self.history = History(self.encoder)
-        self.costs, self.screen = Costs(task), Screen()
+        self.costs, self.screen = Costs(self.encoder), Screen()
         candidates = Candidates(self.encoder, rng)
         with _thread_pools().limit(limits=1, user_api="blas"):
             priors = [prior for trials in task.priors if (prior := Prior(trials, self.encoder, rng))]
@@ -78,7 +78,7 @@ class ModelSearch:
     def built(self, kernel: Kernel, build: Build) -> bool:
         self._building.discard(kernel)
         self.ledger.built(kernel, build)
-        self.costs.built(build)
+        self.costs.built(build, self.task.configs[kernel.traits].row(kernel.config))
         self.screen.built(kernel, build)
         problems = [p for p in self.ledger.problems[kernel.traits] if kernel.config in self.ledger.pending[p]]
         is_needed = self._is_tiny or not all(self.ledger.times[problem] for problem in problems)

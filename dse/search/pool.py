@@ -11,7 +11,7 @@ from dse.search.history import History
 from dse.search.validity import Validity
 from dse.space.configs import Rows
 
-PAIRS = 24_000  # about how many pairs one round predicts
+PAIRS = 14_000  # about how many pairs one round predicts
 FEWEST_CONFIGS, MOST_CONFIGS = 300, 900
 WIDEST_STEP = 32  # a parameter with more values than this moves to a sample of them
 ODD_VALUE = 0.2  # how likely a value that is no power of two is drawn, against one that is

@@ -1,7 +1,5 @@
 """The search of a single problem. Between two surveys, each trial updates the forecast in place."""
 
-import math
-
 import numpy as np
 
 from dse.search.base import Pair
@@ -40,7 +38,7 @@ class Pursuit:
             speed = self._best_ms / trial.time_ms * max(trial.slowdown, 1) if trial.time_ms else 0.0
             self._steps = 0 if speed > 1 else self._steps - 1
             if self._steps and (index := self._proposed.pop(trial.config, None)) is not None:
-                self._running.observe(index, math.sqrt(max(speed, self.surveyor.surrogate.floor)))
+                self._running.observe(index, float(self.surveyor.surrogate.merit(np.array(speed))))
 
     def _begin(self, outlook: Outlook, running: Running) -> None:
         places = np.flatnonzero(outlook.open | outlook.pending)  # the configs that `running` covers

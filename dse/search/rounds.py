@@ -12,11 +12,14 @@ from dse.search.plan import Demand, Round, Step, count_pairs, plan
 from dse.space.configs import Rows
 from dse.space.records import Trial
 
-MARGIN = 0.015  # a gain in merit below this is not sought, or problems with a flat top would take all trials
+MARGIN = 0.03  # a gain in merit below this is not sought, or problems with a flat top would take all trials
 EVENNESS = 1.0  # a problem's gains shrink with this power of its trials, for the same reason
+REUSES = 4
+AHEAD = 4
+CLOSE = 0.93
+CROWD = 2
 SET_FROM = 0.4  # the share of a budget after which a limit on kernels leads the search
 FINISH_FROM = 0.7  # the share of a budget after which the leading kernels may go to all problems
-OPTIMISM = 1.5  # in standard deviations
 
 
 class Rounds:
@@ -38,8 +41,10 @@ class Rounds:
             gains = np.maximum(gains, goal.fallback_gains() * outlook.open)
         trials = np.bincount(self.history.problems, minlength=len(self.problems)) + 10
         gains *= outlook.odds[:, None] * outlook.shares * (trials.mean() / trials) ** EVENNESS
+        close = np.bincount(self.history.problems, self.history.speeds > CLOSE, len(self.problems))
+        gains /= np.maximum(close, 1) ** CROWD
         self.surveyor.remember(outlook.pool, gains)
-        demand = self._demand(builds)
+        demand = self._demand(builds, outlook.pool.rows)
         steps, is_whole = self._for_goal(goal, demand, progress) if goal else ([], False)
         return Round(
             self._pairs(outlook, steps if is_whole else steps + plan(outlook, gains, demand)),
@@ -51,19 +56,19 @@ class Rounds:
     def tell(self, trial: Trial) -> None:
         """Trials reach it through the history."""
 
-    def _demand(self, builds: int) -> Demand:
+    def _demand(self, builds: int, rows: Rows) -> Demand:
         """A round costs in proportion to the problems, so with many it plans further ahead."""
         problems, kernels, trials = len(self.problems), len(self.ledger.started), self.task.trials
         growth = 40 if problems > 1 else 200
         if trials is None:
-            ahead = max(min(problems // 4, max(4, 2 * self.task.build_jobs)), kernels // growth)
-            reuses = 4 * problems
+            ahead = max(min(problems // AHEAD, max(4, 2 * self.task.build_jobs)), kernels // growth)
+            reuses = REUSES * problems
         else:
             size = max(min(problems, (trials - self.ledger.count) // 8), len(self.history) // growth)
             ahead, reuses = size // 3, size * 2 // 3 + 1
         wanted = max(builds, ahead, 1)
         reuses = max(reuses, wanted * (2 if trials else problems // 2))
-        return Demand(wanted, reuses, kernels, self.costs.build, self.costs.runs)
+        return Demand(wanted, reuses, kernels, self.costs.build * self.costs.dearness(rows), self.costs.runs)
 
     def _for_goal(self, goal: Goal, demand: Demand, progress: float) -> tuple[list[Step], bool]:
         """The steps that the receipt's kernels call for, and whether they make a whole round."""
@@ -78,7 +83,7 @@ class Rounds:
         if not leads:
             return steps, False
         count = demand.builds + demand.reuses if trials else 2 * demand.builds
-        steps += goal.challenge(OPTIMISM, count)
+        steps += goal.challenge(count)
         return steps, trials is not None and count_pairs(steps) >= count // 2
 
     def _ending(self, goal: Goal, trials: int) -> list[Step]:

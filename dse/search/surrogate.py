@@ -1,7 +1,9 @@
 """One model of speed over all pairs of config and problem.
 
-It models merit: the square root of a pair's speed as a share of its problem's best so far. That spends less
-on the slow end than a logarithm would, and still sees the slopes there.
+It models merit: a power of a pair's speed as a share of its problem's best so far. For one problem that is the
+square root, which spends less on the slow end than a logarithm would and still sees the slopes there. In a
+workload most kernels also run on problems that they do not suit, and the square keeps those cliffs from
+hiding the peaks beside them.
 
 The weights of the features are fitted once for all problems. Each problem is then predicted from the trials
 that bear most on it, so the cost of a prediction does not grow with the study.
@@ -22,11 +24,27 @@ from dse.space.configs import Rows
 MOST_TRIALS = 256  # that one prediction or one fit reads
 REFIT_GROWTH = 1.35  # the weights are fitted again when the trials have grown by this factor
 FLOOR_QUANTILE = 0.1  # failures and the slowest trials all count as this slow, which keeps cliffs low
-TEAMS = 16  # how many groups of problems get their own selection of trials
+POWER_ALONE, POWER_SHARED = 0.5, 2.0
+TEAMS = 8  # how many groups of problems get their own selection of trials
 PRIOR_WEIGHT = 0.3  # of the priors' merits, as features
 PRIOR_SLOPE = 0.35  # the merit here that is expected for each unit of it there
 PRIOR_VARIANCE = 1.0  # of that slope
 BORROW = 1.0  # how far the priors' fitted weights replace the expected ones
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A power of the speed, scaled so that the best has a merit of 1 and 2% less speed costs 0.01 there."""
+
+    power: float
+
+    def merit(self, speeds: Array) -> Array:
+        merits: Array = 1 + (speeds**self.power - 1) / (2 * self.power)
+        return merits
+
+    def speed(self, merits: Array) -> Array:
+        speeds: Array = np.maximum(1 + 2 * self.power * (merits - 1), 0.01**self.power) ** (1 / self.power)
+        return speeds
 
 
 @dataclass(frozen=True)
@@ -37,6 +55,11 @@ class Forecast:
     deviation: Array
     best: Array  # for each problem, without the luck of a noisy sample
     running: Running | None  # of the last problem's wanted configs
+    warp: Warp
+
+    def speeds(self, deviations: float = 0.0) -> Array:
+        """As shares of the best so far, this many standard deviations above what is expected."""
+        return self.warp.speed(self.mean + deviations * self.deviation)
 
     def improvement(self, over: Array) -> Array:
         return expected_excess(self.mean, self.deviation, over)
@@ -64,6 +87,7 @@ class Surrogate:
         self._context = np.zeros((0, len(groups) - len(self.encoder.places)), np.float32)
         self._lots = np.zeros(0)
         self._fitted = 0
+        self.warp = Warp(POWER_ALONE if len(self.encoder.problems) == 1 else POWER_SHARED)
         self._most = MOST_TRIALS if len(self.encoder.problems) <= 100 else MOST_TRIALS // 2
 
     def forecast(self, rows: Rows, wanted: Array) -> Forecast:
@@ -72,16 +96,18 @@ class Surrogate:
         features = self.encoder.of_configs(rows)
         mean, deviation = np.zeros(wanted.shape, np.float32), np.full(wanted.shape, 1e-6, np.float32)
         best, likeness = np.ones(wanted.shape[1], np.float32), self.problem_likeness()
+        problems, places = np.nonzero(wanted.T)
+        contexts = self._context_of(rows[places], features[places], problems)
+        starts = np.searchsorted(problems, np.arange(wanted.shape[1] + 1))
         running = None
         for team in self._teams(likeness, np.flatnonzero(wanted.any(axis=0))):
             trials = self._bearing_on(team, likeness[team].mean(axis=0))
             evidence = self._evidence(trials)
             posterior = Posterior(self.metric, evidence)
             smoothed = posterior.smoothed + self._trend(evidence.features)
-            members, places = np.nonzero(wanted[:, team].T)
-            contexts = self._context_of(rows[places], features[places], team[members])
-            for member, problem in enumerate(team.tolist()):
-                own, context = places[members == member], contexts[members == member]
+            for problem in team.tolist():
+                span = slice(starts[problem], starts[problem + 1])
+                own, context = places[span], contexts[span]
                 is_own = self.history.problems[trials] == problem
                 running = posterior.predict(
                     self.metric.scale(np.hstack([features[own], context])),
@@ -91,7 +117,10 @@ class Surrogate:
                 )
                 mean[own, problem], deviation[own, problem] = running.mean, running.deviation
                 best[problem] = smoothed.max(where=is_own, initial=0)
-        return Forecast(mean, deviation, best, running)
+        return Forecast(mean, deviation, best, running, self.warp)
+
+    def merit(self, speeds: Array) -> Array:
+        return self.warp.merit(np.maximum(speeds, self.floor))
 
     def config_points(self, rows: Rows) -> Array:
         """Coordinates between which `correlation` tells how alike configs are."""
@@ -141,7 +170,7 @@ class Surrogate:
         history = self.history
         configs = self.encoder.of_configs(history.rows[history.configs[trials]])
         features, problems = np.hstack([configs, self._context[trials]]), history.problems[trials]
-        values = np.sqrt(np.maximum(history.speeds[trials], self.floor)) - self._trend(features)
+        values = self.merit(history.speeds[trials]) - self._trend(features)
         shared: Array | float = 0.0
         if len(self._offsets) > 1:
             shared = (problems[:, None] == problems) * self._offsets[problems]

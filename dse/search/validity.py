@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from dse.search.base import Task
 from dse.space.configs import Rows, row_keys
+from dse.space.records import Point
 
 
 class Validity:
@@ -13,21 +14,26 @@ class Validity:
     def __init__(self, task: Task) -> None:
         space = task.space
         self.problems = list(task.weights)
-        self._traits = [problem.only(space.traits) for problem in self.problems]
-        self._configs = {traits: task.configs[traits] for traits in self._traits}
-        self.configs = list(self._configs.values())  # for each set of traits, in the order of first use
+        places: dict[Point, list[int]] = {}
+        for place, problem in enumerate(self.problems):
+            places.setdefault(problem.only(space.traits), []).append(place)
+        self._places = list(places.values())
+        self.configs = [task.configs[traits] for traits in places]  # in the order of first use
+        self._sizes = {name: np.array([problem[name] for problem in self.problems]) for name in space.sizes}
         recorded = (space.kernel.recorded_rows(space, problem) for problem in self.problems)
         self._recorded = [None if rows is None else np.sort(row_keys(rows)) for rows in recorded]
 
     def of(self, rows: Rows) -> NDArray[np.bool_]:
         """A row for each config and a column for each problem."""
-        keys = row_keys(rows)
-        allowed = {traits: each.passes(each.unsized, rows, {}) for traits, each in self._configs.items()}
         valid = np.zeros((len(rows), len(self.problems)), bool)
-        for place, problem in enumerate(self.problems):
-            traits, recorded = self._traits[place], self._recorded[place]
-            configs = self._configs[traits]
-            valid[:, place] = allowed[traits] & configs.passes(configs.sized, rows, problem)
+        for configs, places in zip(self.configs, self._places, strict=True):
+            valid[:, places] = configs.passes(configs.unsized, rows, {})[:, None]
+            if configs.sized:
+                sizes = {name: np.tile(column[places], len(rows)) for name, column in self._sizes.items()}
+                fits = configs.passes(configs.sized, np.repeat(rows, len(places), axis=0), sizes)
+                valid[:, places] &= fits.reshape(len(rows), len(places))
+        keys = row_keys(rows)
+        for place, recorded in enumerate(self._recorded):
             if recorded is not None:
                 valid[:, place] &= len(recorded) > 0 and _holds(recorded, keys)
         return valid

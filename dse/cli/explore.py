@@ -1,6 +1,7 @@
 """`dse explore`: a full-screen session on a new or stored study."""
 
 import os
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -56,6 +57,7 @@ def explore(
     # Textual reads standard input and draws on standard error.
     if not all(map(os.isatty, (0, 1, 2))) or os.environ.get("TERM") == "dumb":
         raise InputError("explore needs a terminal; in a script or a pipe, use dse tune and dse trials")
+    print("Opening the study...", file=sys.stderr)  # a large store takes seconds
     from dse.explore.app import run_explorer
     from dse.study.events import Event
     from dse.study.resuming import gather_resumed

@@ -1,6 +1,9 @@
 """The application, and what it leaves in the terminal when it ends."""
 
+import asyncio
 import shlex
+import signal
+import sys
 from collections.abc import Sequence
 from contextlib import closing
 from typing import ClassVar
@@ -34,8 +37,16 @@ class Explorer(App[None]):
     def get_default_screen(self) -> Controls:
         return self.controls
 
+    def on_mount(self) -> None:
+        """Killed in the usual way, it would leave the terminal unusable."""
+        if not self.is_headless:
+            asyncio.get_running_loop().add_signal_handler(
+                signal.SIGTERM, self.exit, None, 128 + signal.SIGTERM
+            )
+
 
 def run_explorer(space: Space, options: Options, heard: Sequence[Event]) -> int:
+    sys.setswitchinterval(0.001)  # or each write to the screen waits 5 ms for a search that is computing
     with closing(Driver(space, options)) as driver:
         driver.mail.extendleft(reversed(heard))
         app = Explorer(driver)

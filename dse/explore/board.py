@@ -82,7 +82,8 @@ class Board(Screen[None]):
         width, height = self.size.width, self.size.height
         lines = [title(self.standing), self._state(), line(self._detail(), "dim")]
         causes = failure_lines(self.standing, (height - 20) // 4) if height >= 24 else []
-        lines += [*board(self.standing, width, min(14, (height - 8) // 3 + 1)), *causes]
+        gap = [Text()] if height >= 32 else []
+        lines += [*gap, *board(self.standing, width, min(14, (height - 8) // 3 + 1)), *causes, *gap]
         self._top.update(fitted(lines, width))
         words = {"space": "pause" if self.driver.wants_search else "search"}
         keys = [(key.shown, words.get(key.key, key.word)) for key in KEYS if key.word]
@@ -117,7 +118,8 @@ class Board(Screen[None]):
         parts += [f"at most {counted(task.kernels, 'kernel')}"] if task.kernels else []
         parts += [f"the fewest kernels within {100 * task.within:g}%"] if task.within else []
         activity = doing(self.standing, usage=False)
-        return " · ".join(parts + ([activity] if step and activity != step.label else []))
+        parts += [activity] if step and activity != step.label else []
+        return " · ".join(parts + [f"next: {label}" for label in self.driver.waiting if step])
 
     def _draw_message(self) -> None:
         """A warning stays until the next key, whatever is said after it."""

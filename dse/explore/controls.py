@@ -1,7 +1,7 @@
 """What each key of the main screen does."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 
 from dse.explore import views
 from dse.explore.board import Board
-from dse.explore.dialogs import Menu, Pager, Prompt, Question, Sheet
+from dse.explore.dialogs import Dialog, Menu, Pager, Prompt, Question, Sheet
 from dse.explore.driver import Driver
 from dse.explore.keys import KEYS, help_table
 from dse.explore.rows import MEASURES
@@ -28,17 +28,28 @@ _UNITS_S = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
 
 class Controls(Board):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding(key.key, f"press({key.action!r})") for key in KEYS]
+    """Priority bindings are handled one by one, so what is typed ahead reaches the prompt that it is for."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(key.key, f"press({key.action!r})", priority=True) for key in KEYS
+    ]
 
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver)
         self.receipts: list[Receipt] = []
+        self._opening: Awaitable[None] | None = None
         self._extension = "30s" if self.session.space.kernel.runnable else "200"
 
-    def action_press(self, action: str) -> None:
+    async def action_press(self, action: str) -> None:
         self.mark_read()
+        self._opening = None
         self.guarded(getattr(self, f"_{action}"))
+        if self._opening:
+            await self._opening
         self.guarded(self.draw)
+
+    def _open(self, dialog: Dialog) -> None:
+        self._opening = self.app.push_screen(dialog)
 
     def _selected(self) -> tuple[int, Trial]:
         if (index := self.table.index) is None:
@@ -59,7 +70,7 @@ class Controls(Board):
             self.driver.search(True)
 
         hint = text("A number of trials, such as 200, or a time, such as 30s or 5m.", "dim")
-        self.app.push_screen(Prompt("Search for how much more?", hint, accept, self._extension))
+        self._open(Prompt("Search for how much more?", hint, accept, self._extension))
 
     def _pin(self) -> None:
         space, column, index = self.session.space, self.table.column, self.table.index
@@ -67,7 +78,7 @@ class Controls(Board):
         def accept(typed: str) -> None:
             pins = add_pins(space, self.session.pins, typed)
             pinned_task(self.session.plan.task, pins)  # a refusal belongs in the prompt
-            self.driver.submit("pinning", partial(self.session.pin, pins), pinned)
+            self.driver.submit("pinning", partial(self.session.pin, typed), pinned)
 
         def pinned(count: int) -> None:
             advice = "" if self.driver.wants_search else " Press space to search on."
@@ -78,7 +89,7 @@ class Controls(Board):
         hint = views.choices_hint(
             "NAME=VALUE, NAME=VALUE,VALUE or a condition such as NAME <= 64", space.params
         )
-        self.app.push_screen(Prompt("Pin", hint, accept, value))
+        self._open(Prompt("Pin", hint, accept, value))
 
     def _unpin(self) -> None:
         def unpinned(_: None) -> None:
@@ -106,7 +117,7 @@ class Controls(Board):
             return Question(views.proposal_view(proposal, source), partial(self._measure, proposal))
 
         hint = views.choices_hint(f"NAME=VALUE ...; the rest comes from {source}", task.space.params)
-        self.app.push_screen(Prompt("Measure a config", hint, accept))
+        self._open(Prompt("Measure a config", hint, accept))
 
     def _measure(self, proposal: Proposal) -> None:
         def measured(trials: list[Trial]) -> None:
@@ -135,8 +146,8 @@ class Controls(Board):
         names = f"trial {marked + 1}", f"trial {self.rows.index(rival) + 1}" if second else "the baseline"
 
         def raced(duel: Duel) -> None:
-            self.say(views.duel_line(duel, names))
-            self.app.push_screen(Sheet(f"Race on {duel.problem}", views.duel_view(duel, names)))
+            self.say(f"On {self.standing.names(duel.problem)}: {views.duel_line(duel, names)}")
+            self._open(Sheet(f"Race on {duel.problem}", views.duel_view(duel, names)))
 
         self.driver.submit("racing", partial(self.session.race, first.config, second, first.problem), raced)
 
@@ -145,9 +156,7 @@ class Controls(Board):
             limits, limit = [*(point.kernels for point in points), None], self.session.plan.task.kernels
             place = max(0, sum(point.kernels <= limit for point in points) - 1) if limit else len(points)
             heading, options = views.curve_menu(points)
-            self.app.push_screen(
-                Menu("How many kernels?", heading, options, place, lambda at: choose(limits[at]))
-            )
+            self._open(Menu("How many kernels?", heading, options, place, lambda at: choose(limits[at])))
 
         def choose(limit: int | None) -> None:
             words = f"at most {counted(limit, 'kernel')}" if limit else "the fastest kernel for each problem"
@@ -162,7 +171,7 @@ class Controls(Board):
         def written(receipts: list[Receipt]) -> None:
             self.receipts, paths = receipts, ", ".join(str(receipt.path) for receipt in receipts)
             self.say(f"Wrote {paths}.")
-            self.app.push_screen(Sheet(f"Wrote {paths}", views.receipts_view(receipts)))
+            self._open(Sheet(f"Wrote {paths}", views.receipts_view(receipts)))
 
         self.driver.search(False)
         self.driver.submit("writing the receipt", self.session.write_receipts, written)
@@ -176,9 +185,16 @@ class Controls(Board):
         names = [*MEASURES, *self.rows.resources, *space.sizes, *space.traits, *space.params, *space.features]
         usage = 'A condition, such as speed > 0.9 or status != "ok". An empty one shows all.\n'
         hint = Text().append(text(usage, "dim")).append(text(" ".join(names[:48])))
-        self.app.push_screen(
-            Prompt("Filter", hint, accept, self.rows.filter.text if self.rows.filter else "")
-        )
+        self._open(Prompt("Filter", hint, accept, self.rows.filter.text if self.rows.filter else ""))
+
+    def _focus(self) -> None:
+        index, trial = self._selected()
+        problem, problems = trial.problem, self.rows.problems
+        telling = [name for name, value in problem.items() if any(other[name] != value for other in problems)]
+        condition = " and ".join(f"{name} == {problem[name]!r}" for name in telling)
+        is_on = self.rows.filter is not None and self.rows.filter.text == condition
+        self.rows.filter_by("" if is_on else condition)
+        self.table.update(cursor_on=index)
 
     def _sort(self) -> None:
         self.rows.sort_by(self.table.column)
@@ -187,25 +203,21 @@ class Controls(Board):
     def _details(self) -> None:
         index, trial = self._selected()
         view = views.trial_view(trial, self.session.reproduction(trial))
-        self.app.push_screen(Sheet(f"Trial {index + 1}", view))
+        self._open(Sheet(f"Trial {index + 1}", view))
 
     def _assembly(self) -> None:
         def show(assembly: str) -> None:
-            self.app.push_screen(Pager(f"Assembly of trial {index + 1}", assembly))
+            self._open(Pager(f"Assembly of trial {index + 1}", assembly))
 
         index, trial = self._selected()
         self.driver.submit("reading assembly", partial(self.session.assembly, trial), show)
 
     def _overview(self) -> None:
-        self.app.push_screen(
-            Sheet("Overview", views.overview(self.standing, min(110, self.app.size.width) - 5))
-        )
+        self._open(Sheet("Overview", views.overview(self.standing, min(110, self.app.size.width) - 5)))
 
     def _messages(self) -> None:
         lines = [text(note.text, "yellow" if note.warning else "") for note in reversed(self.notes[-500:])]
-        self.app.push_screen(
-            Sheet("Messages, the latest first", Text("\n").join(lines or [text("None yet.")]))
-        )
+        self._open(Sheet("Messages, the latest first", Text("\n").join(lines or [text("None yet.")])))
 
     def _back(self) -> None:
         if self.driver.cancel():
@@ -216,7 +228,7 @@ class Controls(Board):
             self.rows.filter_by("")
 
     def _help(self) -> None:
-        self.app.push_screen(Sheet("Keys", help_table()))
+        self._open(Sheet("Keys", help_table()))
 
     def _quit(self) -> None:
         self.app.exit()

@@ -19,7 +19,7 @@ from dse.space.errors import InputError
 
 
 class Dialog(ModalScreen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "close", priority=True)]
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 50%; }
     Dialog > Vertical {
@@ -49,7 +49,7 @@ class Dialog(ModalScreen[None]):
 class Sheet(Dialog):
     """Something to read."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "close")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "close", priority=True)]
 
     def __init__(self, title: str, content: RenderableType) -> None:
         super().__init__(title, [("↑↓", "scroll"), ("esc", "close")])
@@ -91,6 +91,9 @@ class Prompt(Dialog):
             yield self._input
             yield self._answer
 
+    def on_mount(self) -> None:
+        self.set_focus(self._input)
+
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._asked and self._asked[0] != event.value:
             self._asked = None
@@ -118,7 +121,7 @@ class Menu(Dialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,left", "move(-1)", priority=True),
         Binding("down,right", "move(1)", priority=True),
-        Binding("enter", "choose"),
+        Binding("enter", "choose", priority=True),
     ]
 
     def __init__(
@@ -152,7 +155,7 @@ class Menu(Dialog):
 class Pager(Dialog):
     """A long text, such as assembly, in which one can search."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "find"), Binding("n", "next")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "find", priority=True), Binding("n", "next")]
     DEFAULT_CSS = """
     Pager > Vertical { height: 100%; }
     Pager Log { background: $surface; scrollbar-size: 1 1; overflow: auto auto; }
@@ -173,8 +176,10 @@ class Pager(Dialog):
     def on_mount(self) -> None:
         self._page.write("\n".join(self._lines))
 
-    def action_find(self) -> None:
-        self.app.push_screen(Prompt("Find", text("Any text, such as vfmadd or mma.", "dim"), self._seek))
+    async def action_find(self) -> None:
+        await self.app.push_screen(
+            Prompt("Find", text("Any text, such as vfmadd or mma.", "dim"), self._seek)
+        )
 
     def action_next(self) -> None:
         places = [place for place, one in enumerate(self._lines) if self._sought and self._sought in one]

@@ -63,6 +63,11 @@ class Driver:
         with self._changed:
             return self.step is None and self._next() is None
 
+    @property
+    def waiting(self) -> list[str]:
+        with self._changed:
+            return [step.label for step in self._queue]
+
     def start(self) -> None:
         self._thread.start()
 

@@ -32,6 +32,7 @@ KEYS = (
     Key("k", "k", "kernels", "kernels", "See what each number of kernels costs, and choose one."),
     Key("w", "w", "write", "write", "Run the finals and write the receipt."),
     Key("slash", "/", "filter", "filter", 'Filter the trials, as in: speed > 0.9, status != "ok".'),
+    Key("f", "f", "focus", "focus", "Show only the trials of this problem; again to show all."),
     Key("s", "s", "sort", "sort", "Sort by the column under the cursor; again to reverse."),
     Key("enter", "enter", "details", "log", "Show the trial, with a failure's log."),
     Key("a", "a", "assembly", "assembly", "Show the kernel's assembly."),

@@ -36,14 +36,14 @@ class TrialTable(Widget, can_focus=True):
     """The cursor stays with its trial as others arrive, except in the first row, where it stays on top."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1)"),
-        Binding("down", "move(1)"),
-        Binding("pageup", "page(-1)"),
-        Binding("pagedown", "page(1)"),
-        Binding("home", "move(-1000000000)"),
-        Binding("end", "move(1000000000)"),
-        Binding("left", "shift(-1)"),
-        Binding("right", "shift(1)"),
+        Binding("up", "move(-1)", priority=True),
+        Binding("down", "move(1)", priority=True),
+        Binding("pageup", "page(-1)", priority=True),
+        Binding("pagedown", "page(1)", priority=True),
+        Binding("home", "move(-1000000000)", priority=True),
+        Binding("end", "move(1000000000)", priority=True),
+        Binding("left", "shift(-1)", priority=True),
+        Binding("right", "shift(1)", priority=True),
     ]
 
     def __init__(self, rows: TrialRows) -> None:
@@ -196,9 +196,7 @@ def _joined(sign: str, columns: list[Column], cells: list[Text], cursor: str | N
         cell.truncate(column.width, overflow="ellipsis")
         cell.align("left" if column.name in ("problem", "status") else "right", column.width)
         cell.pad(1)
-        if column.name == cursor:
-            cell.stylize("reverse")
-        joined.append(cell)
+        joined.append(Text(cell.plain, "reverse") if column.name == cursor else cell)
     return joined
 
 

@@ -82,7 +82,7 @@ def trial_view(trial: Trial, command: str | None) -> RenderableType:
     for name, entry in entries.items():
         if entry:
             table.add_row(name, entry)
-    return Group(table, *(["", text(trial.log.rstrip())] if trial.log.strip() else []))
+    return Group(table, "", text(trial.log.rstrip())) if trial.log.strip() else table
 
 
 def duel_line(duel: Duel, names: tuple[str, str]) -> str:

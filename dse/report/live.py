@@ -15,10 +15,10 @@ from dse.report.console import text
 from dse.report.standing import Standing
 from dse.report.words import assignments, clock, counted, duration
 
+MOST_LINES = 32  # a taller view would push the command that started it off the screen
 CAUSES_SHOWN = 3
 PLOT_ROWS = 8
 PLOT_COLUMNS = 28, 90  # the fewest beside the table, and the most
-BAR_CELLS = 16
 _GAP = 3
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
@@ -26,13 +26,13 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 def live_view(standing: Standing, width: int, height: int) -> Text:
     """It leaves the terminal's last line free, since a view that scrolls cannot be redrawn in place."""
     top = [title(standing), _progress(standing, width), line(doing(standing), "dim")]
-    room = max(1, height - 1)
+    room = max(1, min(MOST_LINES, height - 1))
     if room < len(top):
         return fitted(top[1:2], width)
     causes = failure_lines(standing, min(CAUSES_SHOWN, (room - len(top)) // 4))
-    causes = [Text(), *causes] if causes else []
-    middle = board(standing, width, room - len(top) - len(causes) - 1)
-    return fitted([*top, *([Text(), *middle] if middle else []), *causes], width)
+    gap = [Text()] if room >= 16 else []
+    top, causes = [*top, *gap], [*gap, *causes] if causes else []
+    return fitted([*top, *board(standing, width, room - len(top) - len(causes)), *causes], width)
 
 
 def line(words: str, style: str = "") -> Text:
@@ -84,7 +84,9 @@ def board(standing: Standing, width: int, height: int) -> list[Text]:
     table = problem_lines(standing, width, height)
     used = max(one.cell_len for one in table) + _GAP
     if width - used >= PLOT_COLUMNS[0] and height >= 4:
-        plot = convergence(standing, width - used, min(height, PLOT_ROWS + 2))
+        plot = convergence(
+            standing, width - used, min(height, max(PLOT_ROWS, min(len(table), 2 * PLOT_ROWS)))
+        )
         pairs = zip_longest(table, plot, fillvalue=Text())
         return [left + " " * (used - left.cell_len) + right for left, right in pairs]
     rows = min(PLOT_ROWS, max(height // 3, height - len(table) - 1))
@@ -162,7 +164,7 @@ def bar(share: float, cells: int) -> Text:
 
 def _progress(standing: Standing, width: int) -> Text:
     share, status = standing.share_done, line(status_line(standing))
-    cells = min(BAR_CELLS, width - status.cell_len - 2)
+    cells = min(width // 8, width - status.cell_len - 2)
     return status if share is None or cells < 4 else bar(share, cells) + "  " + status
 
 

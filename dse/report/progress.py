@@ -52,7 +52,7 @@ class Watcher:
         elif self._standing:
             self._standing.hear(event)
         if isinstance(event, Activity):
-            self._draw() if self._live else self._report(event)
+            self._draw(event.stage) if self._live else self._report(event)
 
     def close(self) -> None:
         if self._live:
@@ -72,12 +72,15 @@ class Watcher:
                 redirect_stderr=False,
             )
             self._live.start()
+            self._draw(self._standing.activity.stage)
         else:
             self._due = time.monotonic() + LINE_S
 
-    def _draw(self) -> None:
+    def _draw(self, stage: str) -> None:
+        """A new stage is drawn at once, since it may be long before the next chance."""
         assert self._live and self._standing
-        if (started := time.monotonic()) >= self._due:
+        if (started := time.monotonic()) >= self._due or stage != self._stage:
+            self._stage = stage
             self._live.update(live_view(self._standing, *self._console.size), refresh=True)
             self._due = started + max(FRAME_S, (time.monotonic() - started) / DRAWING_SHARE)
 

@@ -1,5 +1,6 @@
 """A study that someone steers, one step at a time."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -23,13 +24,14 @@ from dse.study.failures import reproduction
 from dse.study.finals import Finals
 from dse.study.lab import Lab
 from dse.study.options import Options
-from dse.study.pins import Pins, pinned_task
+from dse.study.pins import Pins, add_pins, pinned_task
 from dse.study.plan import describe_setup, make_plan
 from dse.study.receipts import cost_curve
 from dse.study.searching import Searching
 from dse.study.tuning import conclude
 
 LOCK_POLL_S = 0.2
+BASELINE_TIMES, BASELINE_S = 8, 0.2  # at most, for each problem
 
 
 class _DeviceBusy(Exception):
@@ -99,8 +101,9 @@ class Session:
         self._seconds_left = seconds and seconds + (self.seconds_left or 0)
         self.trials_limit = trials and trials + (self.trials_left or 0) + len(self.store.trials)
 
-    def pin(self, pins: Pins) -> int:
-        """Holds the search, and nothing else, to these. Returns how many kernels they leave."""
+    def pin(self, text: str) -> int:
+        """Narrows the search, and nothing else. Returns how many kernels are left to it."""
+        pins = add_pins(self.space, self.pins, text)
         task = pinned_task(self.plan.task, pins)
         self._pins.append(pins)
         if dropped := len(self.plan.task.weights) - len(task.weights):
@@ -142,12 +145,14 @@ class Session:
         return self._stopped
 
     def time_baselines(self, problems: Sequence[Problem]) -> None:
-        """A store does not keep the times of a baseline function."""
+        """A store does not keep them. Each is timed for a while, as it is to stand beside a best of many."""
         with self._device(), self._lab() as lab:
             for done, problem in enumerate(problems):
                 lab.emit(Activity("timing the baseline", 0, done, len(problems)))
-                if time_ms := lab.runner.time(None, problem):
-                    lab.emit(BaselineTimed(problem, time_ms))
+                times_ms, until_s = [lab.runner.time(None, problem)], lab.elapsed_s + BASELINE_S
+                while len(times_ms) < BASELINE_TIMES and lab.elapsed_s < until_s:
+                    times_ms.append(lab.runner.time(None, problem))
+                lab.emit(BaselineTimed(problem, min(filter(None, times_ms), default=math.nan)))
 
     def measure(self, config: Config, problems: Sequence[Problem]) -> list[Trial]:
         """Whatever the budget and the pins. A pair that has a trial keeps it."""

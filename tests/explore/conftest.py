@@ -3,6 +3,7 @@ import time
 from contextlib import closing
 
 import pytest
+from textual.events import Key
 
 from dse.explore.app import Explorer
 from dse.explore.driver import Driver
@@ -30,6 +31,11 @@ class User:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+
+    def type_ahead(self, characters):
+        """All at once, where the pilot would wait for the screen after each."""
+        for character in characters:
+            self.app.post_message(Key({"/": "slash", "\r": "enter"}.get(character, character), character))
 
     async def answer(self, key, typed):
         """Opens a prompt, and pastes over what it offers."""

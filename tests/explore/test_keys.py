@@ -79,12 +79,14 @@ def test_a_whole_session_on_a_c_kernel_from_which_tune_carries_on(explore, comma
         await user.press("u")
         await user.sees("The whole space is searched again")
 
-        await user.press("slash", *"status=crash", "enter", "enter")
+        user.type_ahead("/status=crash\r")  # nearly each letter is a key of the main screen
+        await user.sees("1 of 4 trials by speed ↓ where status==crash")
+        await user.press("enter")
         await user.sees("[link=x]giving up")
         assert "\x1b" not in user.screen and "\x07" not in user.screen
         await user.press("escape")
         await user.answer("slash", 'status == "compile_error"')
-        await user.sees("1 of 4 trials")
+        await user.sees('1 of 4 trials by speed ↓ where status == "compile_error"')
         await user.press("enter")
         await user.sees("#error [bold red]no[/] such [/oops] kernel")
         await user.press("escape", "a")
@@ -176,7 +178,7 @@ def test_quitting_while_a_kernel_hangs_leaves_no_process_and_no_false_trial(expl
 
 
 def test_a_step_interrupts_the_search_which_then_goes_on(explore, folder):
-    rows = [f"{a},{b},{1 + abs(a - 40) + abs(b - 9)},ok" for a in range(60) for b in range(60)]
+    rows = [f"{a},{b},{1 + abs(a - 40) + abs(b - 9)},ok" for a in range(200) for b in range(60)]
     (folder / "grid.csv").write_text("\n".join(["a,b,time_ms,status", *rows]))
 
     async def script(user):
@@ -213,8 +215,11 @@ def test_a_recorded_table_is_explored_and_mistakes_are_only_messages(explore, fo
         await user.rests()
         await user.press("a")
         await user.sees("a recorded kernel has no assembly")
+        await user.press("f")
+        await user.sees("4 of 8 trials by speed ↓ where n ==")
         await user.press("r", "down", "r")
         await user.sees("one time for each")
+        assert "1.50× the speed of" in user.words
         await user.press("escape", "k")
         await user.sees("How many kernels?")
         await user.press("up", "up", "enter", "w")
@@ -233,16 +238,32 @@ def test_a_recorded_table_is_explored_and_mistakes_are_only_messages(explore, fo
 
 def test_a_source_that_changes_under_the_session_is_a_message(explore, folder, scale):
     async def script(user):
-        await user.answer("e", "1")
-        await user.sees("budget is spent")
-        (folder / "scale.c").write_text(KERNEL + "\n// edited\n")
-        await user.answer("c", "passes=16 unroll=2")
+        await user.answer("c", "passes=3 unroll=4")
         await user.press("enter")
+        await user.sees("Measured: 4096 compile_error")
+        (folder / "scale.c").write_text(KERNEL + "// edited\n")
+        await user.press("a")
         await user.sees("scale.c changed while")
-        await user.press("question_mark")
-        await user.sees("Start or pause")
+        await user.press("m")
+        await user.sees("Messages, the latest first")
 
-    (folder / "scale.c").write_text(KERNEL + "\n// in no cache\n")
+    explore(scale, script)
+
+
+def test_a_baseline_function_is_timed_on_opening_and_can_be_raced(explore, folder, scale):
+    slow = "    baseline=lambda x, y: [np.multiply(x, 3, out=y) for _ in range(200)],\n    examples="
+    (folder / scale).write_text(SPACE.replace("    examples=", slow))
+
+    async def script(user):
+        await user.until(lambda: re.search(r"4096 0 - [\d.]+ [µm]s", user.words))
+        await user.answer("c", "passes=1")
+        await user.sees("Filled in from the default config: unroll=1")
+        await user.press("enter")
+        await user.sees("× the baseline")
+        await user.press("r", "r")
+        await user.sees("× the speed of the baseline")
+        assert "Trial 1 is faster" in user.words
+
     explore(scale, script)
 
 

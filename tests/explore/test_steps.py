@@ -104,7 +104,7 @@ def test_every_search_keeps_to_the_pins_and_leaves_them_when_undone(folder, samp
     (folder / "grid.csv").write_text("\n".join(["problem.n,tile-a,b,time_ms,status", *rows]))
     with open_session("grid.csv", sampler=sampler, trials=20) as session:
         session.search()
-        session.pin(add_pins(session.space, (), "tile-a=8,9,10,11"))
+        session.pin("tile-a=8,9,10,11")
         session.extend(trials=30)
         session.search()
         assert [config["tile-a"] >= 8 for config, _ in session.store.trials][20:] == [True] * 30

@@ -2,7 +2,7 @@
 
 For each receipt it builds the C library and asks it about random problems, few of which were tuned. Where the
 library can run, it also times a call from Python with every size 1. Exits with 1 on a disagreement, or if
-picking takes 200 ns or more.
+picking takes 200 ns or more. Times are the thread's own, which leaves out other processes' turns.
 
     python benchmarks/dispatch.py RECEIPT...
 """
@@ -14,6 +14,7 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 from statistics import median
@@ -35,12 +36,12 @@ TIMER = """
 
 double select_all_ns(const NAME_problem *problems, int count, const char **names) {
     struct timespec start, stop;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &start);
     for (int index = 0; index < count; index++) {
         const NAME_kernel *kernel;
         names[index] = NAME_select(&problems[index], &kernel) ? "" : kernel->name;
     }
-    clock_gettime(CLOCK_MONOTONIC, &stop);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &stop);
     return (stop.tv_sec - start.tv_sec) * 1e9 + (stop.tv_nsec - start.tv_nsec);
 }
 """
@@ -94,7 +95,9 @@ def python_call_us(receipt: dse.Receipt, folder: Path) -> float:
         for one in space.make_arguments(problem, 0)
     }
     run = runpy.run_path(str(folder / f"{receipt.library}.py"))["run"]
-    return 1e3 * median(timeit.repeat(lambda: run(**given), number=1000, repeat=ROUNDS))
+    return 1e3 * median(
+        timeit.repeat(lambda: run(**given), timer=time.thread_time, number=1000, repeat=ROUNDS)
+    )
 
 
 def measure(path: Path, count: int, folder: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from dse.space import limits
 from dse.space.expression import Expression
 from dse.space.fields import match_value
 from dse.space.records import Value
+
+_MULTIPLIER = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio, which spreads regular sizes evenly
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,17 @@ def _every(conditions: list[str]) -> str:
     return " && ".join(f"({condition})" for condition in conditions)
 
 
+def _hash_table(keys: list[tuple[int, ...]]) -> tuple[int, dict[int, int]]:
+    """What the template's `look_up` reads: the bits of a slot's number, and the slots that are not empty."""
+    bits, slots = len(keys).bit_length() + 3, dict[int, int]()
+    for place, key in enumerate(keys, 1):
+        slot = reduce(lambda hashed, part: (hashed + part) * _MULTIPLIER % 2**64, key, 0) >> (64 - bits)
+        while slot in slots:
+            slot = (slot + 1) % 2**bits
+        slots[slot] = place
+    return bits, slots
+
+
 def print_dispatcher(catalog: Catalog, interface: Interface, fingerprint: str) -> bytes:
     for rules in catalog.devices:
         cpu.target_flags(rules.device)  # refuses a feature that is not one
@@ -132,4 +146,6 @@ def print_dispatcher(catalog: Catalog, interface: Interface, fingerprint: str) -
         fingerprint=fingerprint,
         function=kernel_function,
         json=json.dumps,
+        hash_table=_hash_table,
+        multiplier=_MULTIPLIER,
     )

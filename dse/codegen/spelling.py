@@ -15,7 +15,7 @@ _C_WORDS = """
     noreturn not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
     requires restrict return short signed sizeof static static_assert static_cast stderr stdin stdout struct
     switch template this thread_local throw true try typedef typeid typename typeof typeof_unqual union unix
-    unsigned using virtual void volatile while xor xor_eq BUFSIZ COUNT EOF HELPER I INFINITY MAXFLOAT NAN
+    unsigned using virtual void volatile while xor xor_eq BUFSIZ EOF HELPER I INFINITY MAXFLOAT NAN
     NULL
 """
 _C_RESERVED = re.compile(

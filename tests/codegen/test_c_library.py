@@ -1,6 +1,7 @@
 """A C library, as C, C++ and CMake see it."""
 
 import platform
+import random
 import shutil
 import sys
 from pathlib import Path
@@ -100,6 +101,14 @@ def test_receipts_for_one_processor_keep_their_traits_and_tuned_problems(space, 
     module = load(generate([first, second], tmp_path / "out", build=True))
     problems = [{"columns": 4}, {"columns": 6}, {"columns": 4, "order": "f"}]
     assert [module.select(**problem).config["variant"] for problem in problems] == [1, 2, 4]
+
+
+def test_each_of_many_tuned_problems_is_found_and_no_other(space, tmp_path):
+    grid = [{"rows": rows, "columns": 2 * columns} for rows in range(40) for columns in range(40)]
+    tuned = random.Random(0).sample(grid, 500)
+    receipt = receipt_of(space, kernel({"variant": 1}, cost="0"), kernel({"variant": 2}, tuned=tuned))
+    module = load(generate([receipt], tmp_path / "out", build=True))
+    assert [module.select(**one).config["variant"] for one in grid] == [1 + (one in tuned) for one in grid]
 
 
 def test_a_receipt_with_no_kernels_gives_a_library_that_says_unsupported(space, tmp_path):

@@ -23,10 +23,10 @@ def new(name: Path, /) -> None:
         The folder, which must be new or empty. Its last part names the space and its library.
     """
     space = name.resolve().name.replace("-", "_")
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", space):
-        raise InputError(f"{str(name)!r} cannot name a library; use letters, digits, _ and -, a letter first")
     if name.is_symlink() or (name.exists() and (not name.is_dir() or any(name.iterdir()))):
         raise InputError(f"{name} already exists, and nothing is overwritten; choose another name")
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", space):
+        raise InputError(f"{str(name)!r} cannot name a library; use letters, digits, _ and -, a letter first")
     try:
         name.mkdir(parents=True, exist_ok=True)
         for file in FILES:

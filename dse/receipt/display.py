@@ -20,7 +20,7 @@ def one_line(receipt: "Receipt") -> str:
     words = (
         f"{', '.join(space.name for space in receipt.spaces)} on {receipt.device.name}: {', '.join(parts)}"
     )
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in words)
+    return _visible(words)
 
 
 def html_tables(receipt: "Receipt") -> str:
@@ -44,11 +44,17 @@ def html_tables(receipt: "Receipt") -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
+def _visible(value: object) -> str:
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in str(value))
+
+
 def _table(rows: list[dict[str, object]]) -> str:
     shown = rows[:ROWS_SHOWN]
     names = list(dict.fromkeys(name for row in shown for name, value in row.items() if value is not None))
-    head = "".join(f"<th>{escape(name)}</th>" for name in names)
-    cells = ([escape("" if row.get(name) is None else str(row[name])) for name in names] for row in shown)
+    head = "".join(f"<th>{escape(_visible(name))}</th>" for name in names)
+    cells = (
+        [escape("" if row.get(name) is None else _visible(row[name])) for name in names] for row in shown
+    )
     body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in cells)
     more = f"<p>and {len(rows) - len(shown):,} more</p>" if len(rows) > len(shown) else ""
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{more}" if rows else ""

@@ -45,7 +45,7 @@ def diff_sections(found: Difference, old: Receipt, new: Receipt) -> list[Section
 
 
 def _outcome(found: Difference) -> list[Block]:
-    verdicts = Counter(one.verdict or "not judged" for one in found.problems)
+    verdicts = Counter[str](one.verdict or "not judged" for one in found.problems)
     verdicts.update({"lost": len(found.lost_problems), "added": len(found.added_problems)})
     order = ("slower", "lost", "faster", "tie", "not judged", "added")
     tally = ", ".join(f"{verdicts[name]:,} {name}" for name in order if verdicts[name]) or "no problems"

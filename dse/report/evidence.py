@@ -39,12 +39,14 @@ def gather(paths: Sequence[Path], space: str | None = None) -> Evidence:
         raise InputError("a report is of one store or recorded table; name one, with or without its receipt")
     if not receipts:
         return _store_alone(others[0], space) if is_store(others[0]) else _table_alone(others[0], space)
+    if space is not None:
+        raise InputError("--space picks among a store's spaces, and a receipt names its own; leave it out")
     receipt = Receipt.load(receipts[0])
     names = ", ".join(entry.name for entry in receipt.spaces)
     bare = Evidence(names, receipt.device.name, receipt.fields, receipt)
     if others:
         return (_with_store if is_store(others[0]) else _with_table)(bare, receipt, others[0])
-    store, cause = receipt.store_path(), "the receipt names no store"
+    store, cause = receipt.store_path(), "it names no store"
     if store:
         try:
             if os.path.isfile(store):

@@ -49,6 +49,9 @@ def winners(findings: Findings, receipt: Receipt | None, names: ProblemNames) ->
             Column("time"): duration(e.time_ms),
             Column("interval"): time_interval(e),
             Column("samples", spare=4): f"{e.samples:,}" if e.samples > 1 else None,
+            Column("GFLOP/s", spare=3): figure(e.flops / e.time_ms / 1e6)
+            if e.flops and not e.bytes
+            else None,
             Column("baseline", spare=2): duration(e.baseline_ms) if e.baseline_ms else None,
             Column("ratio"): Text(f"{e.speedup:.2f}×", "strong") if e.speedup else None,
             Column("interval "): ratio_interval(e.speedup_interval),
@@ -114,7 +117,7 @@ def roofline(findings: Findings, receipt: Receipt | None, names: ProblemNames) -
     peaks, places = findings.roofline.peaks, findings.roofline.places
     recorded = "A recorded study has no peaks, since its device is not here"
     if not places:
-        cause = "the space declares no flops and bytes for these problems"
+        cause = "the space does not declare both flops and bytes"
         words = (
             f"{recorded}, and {cause}." if receipt.device.kind == "recorded" else f"There is none: {cause}."
         )

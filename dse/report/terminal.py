@@ -59,10 +59,10 @@ def _table(table: Table, rows: list[list[RichText]], width: int) -> RenderableTy
     while sum(needs[place] for place in kept) - 2 > width and any(columns[place].spare for place in kept):
         kept.remove(max(kept, key=lambda place: (columns[place].spare, place)))
     result = grid(*("<" * columns[place].words for place in kept))
-    for place, column in zip(kept, result.columns, strict=True):
-        column.header = text(visible(columns[place].heading))
+    for place, drawn in zip(kept, result.columns, strict=True):
+        drawn.header = text(visible(columns[place].heading))
         if table.rows[0][place].bar is not None:
-            column.justify = "left"
+            drawn.justify = "left"
     for row in rows:
         result.add_row(*(row[place] for place in kept))
     return result

@@ -5,6 +5,7 @@
   const found = data.findings;
   const BLUE = "#2f77c2", GREY = "#818b98";
   const VERDICT_COLORS = { faster: "#1a7f37", tie: GREY, slower: "#cf222e" };
+  const LOG = { type: "log", minorloglabels: "complete" };
   const MOST_LABELS = 50, MOST_HEAT_VALUES = 200;
 
   const visible = (words) => String(words).replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
@@ -91,7 +92,7 @@
       const level = { mode: "lines", x: [-0.5, points.length - 0.5], y: [1, 1], line: { color: GREY, dash: "dash", width: 1 }, hoverinfo: "skip" };
       draw(element, rated ? [trace, level] : [trace], {
         xaxis: labelled ? { ...title(data.heading), ...ticks(points.map((p) => p.name)) } : { ...title("problems, in order"), zeroline: false },
-        yaxis: { ...title(rated ? "speed against the baseline" : "time (ms)"), ...(rated ? { ticksuffix: "×", rangemode: "tozero" } : { type: "log", dtick: "D2" }) } });
+        yaxis: { ...title(rated ? "speed against the baseline" : "time (ms)"), ...(rated ? { ticksuffix: "×", rangemode: "tozero" } : LOG) } });
     },
 
     roofline(element) {
@@ -112,7 +113,7 @@
         marker: { size: places.length > MOST_LABELS ? 5 : 9, color: BLUE },
         ...hover(places.map((p, i) => [data.places[i], `${short(p.flops_per_s / 1e9)} GFLOP/s`, ...(p.bound ? [`${percent(p.share)} of the ${p.bound} roof`] : [])])) };
       draw(element, [points, ...roofs], { height: 440, showlegend: Boolean(peaks),
-        xaxis: { ...title("flop/byte"), type: "log", dtick: "D2" }, yaxis: { ...title("GFLOP/s"), type: "log", dtick: "D2" } });
+        xaxis: { ...title("flop/byte"), ...LOG }, yaxis: { ...title("GFLOP/s"), ...LOG } });
     },
 
     importance(element) {

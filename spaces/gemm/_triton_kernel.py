@@ -4,6 +4,7 @@ A program computes one tile_m × tile_n tile of C, stepping through K by tile_k;
 further tiles. Tiles are ordered in bands of group_m rows, so that neighbours share their operands in L2.
 With split_k, several programs share a tile. Each leaves its part in a workspace, and the last to arrive adds
 the parts in a fixed order: one launch, nothing to zero, and the same result every time.
+Where the constraints do not promise aligned rows, a program looks, so one kernel is both general and fast.
 """
 
 import triton
@@ -91,61 +92,37 @@ def gemm(
     group_m: tl.constexpr, persistent: tl.constexpr, aligned: tl.constexpr,
     a_by_rows: tl.constexpr, b_by_rows: tl.constexpr,
 ):  # fmt: skip
-    # By the constraints these change no value. They show the compiler that 16-byte accesses are safe.
-    if aligned >= 1:
-        if a_by_rows or not b_by_rows:
-            k = k // 8 * 8
-        if not a_by_rows:
-            m = m // 8 * 8
-    if aligned == 2 or (aligned == 1 and b_by_rows):
-        n = n // 8 * 8
+    # Rounding a multiple of 8 down to one changes nothing, but shows the compiler that wide loads are safe.
+    m8 = m if a_by_rows else m // 8 * 8
+    n8 = n // 8 * 8 if b_by_rows else n
+    k8 = k // 8 * 8 if a_by_rows or not b_by_rows else k
     steps = tl.cdiv(k, tile_k)
     if persistent:
         tiles = tl.cdiv(m, tile_m) * tl.cdiv(n, tile_n)
         for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
             row, column = _place(tile, m, n, tile_m, tile_n, group_m)
             total = _product(
-                a,
-                b,
-                a_map,
-                b_map,
-                row,
-                column,
-                0,
-                steps,
-                m,
-                n,
-                k,
-                tile_m,
-                tile_n,
-                tile_k,
-                a_by_rows,
-                b_by_rows,
-            )
-            _store(c, c_map, total, row, column, m, n)
+                a, b, a_map, b_map, row, column, 0, steps, m8, n8, k8,
+                tile_m, tile_n, tile_k, a_by_rows, b_by_rows,
+            )  # fmt: skip
+            _store(c, c_map, total, row, column, m, n // 8 * 8)
     else:
         tile, part = tl.program_id(0), tl.program_id(1) if split_k > 1 else 0
         row, column = _place(tile, m, n, tile_m, tile_n, group_m)
         first, last = steps * part // split_k, steps * (part + 1) // split_k
-        total = _product(
-            a,
-            b,
-            a_map,
-            b_map,
-            row,
-            column,
-            first,
-            last,
-            m,
-            n,
-            k,
-            tile_m,
-            tile_n,
-            tile_k,
-            a_by_rows,
-            b_by_rows,
-        )
+        if aligned >= 1 or (m8 == m) & (n8 == n) & (k8 == k):
+            total = _product(
+                a, b, a_map, b_map, row, column, first, last, m8, n8, k8,
+                tile_m, tile_n, tile_k, a_by_rows, b_by_rows,
+            )  # fmt: skip
+        else:
+            total = _product(
+                a, b, a_map, b_map, row, column, first, last, m, n, k,
+                tile_m, tile_n, tile_k, a_by_rows, b_by_rows,
+            )  # fmt: skip
         if split_k > 1:
-            _combine(c, partials, arrivals, total, tile, part, row, column, m, n, split_k)
+            _combine(c, partials, arrivals, total, tile, part, row, column, m, n // 8 * 8, split_k)
+        elif aligned == 2 or n % 8 == 0:
+            _store(c, c_map, total, row, column, m, n // 8 * 8)
         else:
             _store(c, c_map, total, row, column, m, n)

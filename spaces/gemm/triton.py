@@ -40,7 +40,7 @@ space = dse.Space(
         "split_k": [1, 2, 3, 4, 8],
         "group_m": [4, 16],  # tile order: the height of a band of tiles
         "persistent": [0, 1],
-        "aligned": [0, 1, 2],  # rows that start on 16 bytes: none, those of A and B, or of C too
+        "aligned": [0, 1, 2],  # rows that must start on 16 bytes: none, those of A and B, or of C too
     },
     features={
         "a_by_rows": "layout in ('rrr', 'rcr')",
@@ -64,7 +64,7 @@ space = dse.Space(
         "not persistent or (tma and split_k == 1 and tile_m * tile_n >= 16384)",
         "group_m == 16 or (tile_m >= 128 and split_k == 1)",
         "aligned == 2 or (split_k == 1 and group_m == 16 and not persistent and stages in (3, 4))",
-        "aligned or (stages == 3 and tile_k <= 64 and accumulators <= 64)",
+        "aligned or (tile_k <= 64 and accumulators <= 64)",
         "aligned == 0 or ((k if a_by_rows else m) % 8 == 0 and (n if b_by_rows else k) % 8 == 0)",
         "aligned < 2 or n % 8 == 0",
         "tma == 0 or k > 0",

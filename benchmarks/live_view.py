@@ -1,11 +1,12 @@
 """What the live view of `dse tune` costs a study, and whether it changes the times that are measured.
 
-    python benchmarks/live_view.py [--rounds 7] [--problems 60] [--kernels 10]
+    python benchmarks/live_view.py [--rounds 9] [--problems 60] [--kernels 12]
 
 Each round runs one search of gemm/cpu three times under a 160×48 pseudo-terminal, in rotating order: with the
 view, without it, and without it again to show the noise. Builds are cached first, so that no compiler hides
 the cost. The finals are left out, since a race runs for as long as its verdict needs.
-It exits with 1 if the view slows the search by 3% or shifts the kernels' times by the margin of a tie.
+It exits with 1 if the view changes the search's time by 3% or shifts the kernels' times by the margin of a tie,
+and with 2 if the runs without it differ by as much.
 """
 
 import argparse
@@ -109,7 +110,7 @@ def spread(changes: list[float]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, default in (("--rounds", 7), ("--problems", 60), ("--kernels", 10)):
+    for name, default in (("--rounds", 9), ("--problems", 60), ("--kernels", 12)):
         parser.add_argument(name, type=int, default=default)
     parser.add_argument("--arm", help=argparse.SUPPRESS)
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
@@ -137,9 +138,10 @@ def main() -> int:
         changes = ("-", "-") if own is off else (spread(slower), spread(shifts))
         frames, late = median(run["frames"] for run in own), outliers(own, everyone)
         print(f"{arm:10}{frames:7.0f}{drawing:9.2%}{changes[0]:>28}{changes[1]:>28}{late:10.1%}")
-        verdicts[arm] = max(drawing, median(slower)) < MOST_SLOWER and abs(median(shifts)) < MOST_SHIFT
+        verdicts[arm] = max(drawing, abs(median(slower))) < MOST_SLOWER and abs(median(shifts)) < MOST_SHIFT
     if not verdicts["off again"]:
         print("Two runs without the view differ by more than the limits: this machine is too noisy to tell.")
+        return 2
     print("The live view is", "within" if verdicts["live"] else "outside", "the limits.")
     return 0 if verdicts["live"] else 1
 

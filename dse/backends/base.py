@@ -68,6 +68,8 @@ class Candidate(Protocol):
 class Bench(Protocol):
     """Opens builds on the device. Unless nothing is really run, it lives in a worker process."""
 
+    opening_s: float  # how long its own work in `open` may take
+
     def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
         """Makes the arguments and the reference result that the next candidates get.
 

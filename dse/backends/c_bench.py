@@ -38,6 +38,8 @@ double dse_time_ms(void (*call)(void **), void **arguments, long calls) {
 
 
 class CBench:
+    opening_s = 1.0
+
     def __init__(self, backend: CBackend) -> None:
         self._backend = backend
         timer = backend.compile(_TIMER)

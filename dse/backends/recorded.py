@@ -136,6 +136,7 @@ class RecordedBackend(Backend):
     """It is its own bench, since nothing runs."""
 
     name = "recorded"
+    opening_s = 0.0
 
     def __init__(self, space: Space, settings: Settings, recording: Recording) -> None:
         super().__init__(space, settings)

@@ -35,13 +35,13 @@ def read_table(path: Path, bare_fields: Collection[str] = ()) -> RecordedTable:
     lowered = [name.lower() for name in table.header]
     bare = {name.lower(): name for name in bare_fields}
     fields, params = {}, {}
-    for place, name in enumerate(table.header[: lowered.index("time_ms")]):
+    for place, name in enumerate(table.header):
         if lowered[place].startswith(PROBLEM_PREFIX):
             name = name[len(PROBLEM_PREFIX) :]
             fields[bare.get(name.lower(), name)] = place
         elif lowered[place] in bare and PROBLEM_PREFIX + lowered[place] not in lowered:
             fields[bare[lowered[place]]] = place
-        elif lowered[place] not in (*RESERVED, "status"):
+        elif place < lowered.index("time_ms") and lowered[place] not in (*RESERVED, "status"):
             params[name] = place
     trials, origins = _read_rows(path, table, fields, params)
     if not trials:
@@ -54,8 +54,10 @@ def _read_rows(
 ) -> tuple[list[Trial], list[tuple[str, str]]]:
     places = {name.lower(): place for place, name in enumerate(table.header)}
     time_place, status_place = places["time_ms"], places.get("status")
-    extras = {name: place for name, place in places.items() if place > time_place and place != status_place}
     needed = [*fields.values(), *params.values()]
+    extras = {
+        name: at for name, at in places.items() if at > time_place and at not in (status_place, *needed)
+    }
 
     @cache
     def parse(cell: str) -> bool | int | float | str:
@@ -64,7 +66,9 @@ def _read_rows(
 
     @cache
     def point(names: tuple[str, ...], cells: tuple[str, ...]) -> Point:
-        return Point(zip(names, map(parse, cells), strict=True))
+        """Spreadsheets and data frames write 64 as 64.0."""
+        values = (int(v) if isinstance(v, float) and v.is_integer() else v for v in map(parse, cells))
+        return Point(zip(names, values, strict=True))
 
     trials, origins = [], []
     field_names, param_names = tuple(fields), tuple(params)

@@ -48,6 +48,8 @@ class GpuMemory:
 
 
 class TritonBench:
+    opening_s = 20.0  # Triton compiles a launcher for each new signature
+
     def __init__(self, backend: TritonBackend) -> None:
         if not torch.cuda.is_available():
             raise MachineError(f"torch {torch.__version__} cannot use the GPU; install a CUDA build of it")

@@ -1,5 +1,6 @@
 """The `dse` command: one module for each subcommand, imported only when it is called."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -31,6 +32,8 @@ def main(arguments: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Idle BLAS threads of ours would spin on the cores where kernels are timed. Workers set their own count.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _dispatch(arguments)
         sys.stdout.flush()

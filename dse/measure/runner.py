@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dse.backends.base import Backend, Check
@@ -64,7 +65,7 @@ class Runner:
             problem,
             entrant.kernel.config,
             outcome.check.status,
-            outcome.time_ms,
+            outcome.time_ms if self._inline else outcome.time_ms and float(f"{outcome.time_ms:.6g}"),
             outcome.samples,
             build.compile_ms,
             0.0 if self._inline else 1e3 * (time.perf_counter() - started),
@@ -80,11 +81,13 @@ class Runner:
 
     def time(self, entrant: Entrant | None, problem: Problem) -> float | None:
         """None if the kernel failed this time."""
-        try:
-            return float(self._call([entrant], "time", entrant, problem))
-        except WorkerLost as lost:
-            self._require_kernel(entrant, lost, problem)
-            return None
+        for _ in range(1 if entrant else 2):  # an earlier kernel's damage is no fault of the baseline's
+            try:
+                return float(self._call([entrant], "time", entrant, problem))
+            except WorkerLost as lost:
+                fault = self._fault(lost)
+        self._require_kernel(entrant, fault, problem)
+        return None
 
     def race(
         self,
@@ -94,14 +97,25 @@ class Runner:
         fewest_rounds: int,
         final: bool,
     ) -> Heat:
-        try:
-            heat: Heat = self._call(entrants, "race", entrants, problem, seconds, fewest_rounds, final)
-        except WorkerLost as lost:
-            assert lost.suspect is not None
-            self._require_kernel(entrants[lost.suspect], lost, problem)
-            return Heat(culprit=lost.suspect, fault=self._fault(lost), log=lost.log)
-        if heat.fault.damaged:
-            self.close()
+        """A crash counts only if it recurs in a fresh worker, and then against one that crashes alone."""
+
+        def run(field: Sequence[Entrant | None]) -> Heat:
+            try:
+                heat: Heat = self._call(field, "race", field, problem, seconds, fewest_rounds, final)
+            except WorkerLost as lost:
+                return Heat(culprit=lost.suspect, fault=self._fault(lost), log=lost.log)
+            if heat.fault.damaged:
+                self.close()
+            return heat
+
+        heat = run(entrants)
+        if heat.fault.status == CRASH and (heat := run(entrants)).fault.status == CRASH:
+            for index, entrant in enumerate(entrants):
+                self.close()
+                if entrant and (alone := run([entrant])).culprit is not None:
+                    return replace(alone, culprit=index)
+        if heat.culprit is not None:
+            self._require_kernel(entrants[heat.culprit], heat.fault, problem)
         return heat
 
     def describe_baseline(self) -> dict[str, str]:
@@ -147,13 +161,13 @@ class Runner:
             else:
                 self._log = self._worker.log
                 return result
-        if lost.suspect is not None and lost.exit_code == -9 and method != "race":
+        if lost.suspect is not None and method != "race":
             return self._killed_alone(lost)
         cause = lost.exception or describe_exit(lost.exit_code or 0)
         raise MachineError(f"three workers in a row ended through no fault of a kernel: {cause}")
 
     def _killed_alone(self, lost: WorkerLost) -> Any:
-        """Three kills during one kernel: it exhausts the memory, unless idle workers are killed too."""
+        """Three kills in one kernel: it exhausts memory or kills itself, unless idle workers die too."""
         self.start()
         assert self._worker is not None
         try:
@@ -169,6 +183,6 @@ class Runner:
             return Check(TIMEOUT, f"it ran for more than {self._backend.settings.timeout_s:g} s")
         return Check(CRASH, lost.exception or describe_exit(lost.exit_code or 0))
 
-    def _require_kernel(self, entrant: Entrant | None, lost: WorkerLost, problem: Problem) -> None:
+    def _require_kernel(self, entrant: Entrant | None, fault: Check, problem: Problem) -> None:
         if entrant is None:
-            raise InputError(f"the space's baseline fails on {problem}: {self._fault(lost).message}")
+            raise InputError(f"the space's baseline fails on {problem}: {fault.message}")

@@ -23,7 +23,7 @@ from dse.space.space import Space
 SEARCH_DATA, FRESH_DATA = 0, 1  # seeds of the arguments
 HOPELESS, CLOSE = 1.5, 1.15  # times the best so far
 LONG_MS = 20.0
-OPENING_S = 20.0  # loading a build may compile a launcher
+PATIENCE_S = 20.0  # for work of ours or the baseline's, which a candidate's limit is not meant for
 
 
 class Entrant(NamedTuple):
@@ -163,11 +163,11 @@ class Session:
         return self._pulse.watch(index, limit_s) if self._pulse else nullcontext()
 
     def _open(self, index: int, entrant: Entrant | None) -> Candidate:
-        with self._watch(index, max(self._timeout_s, OPENING_S)):
+        with self._watch(index, self._timeout_s + self._bench.opening_s):
             return self._bench.open(*entrant) if entrant else self._bench.open_baseline()
 
     def _check(self, index: int, candidate: Candidate, later: bool = False, thorough: bool = False) -> Check:
-        with self._watch(index, self._timeout_s + (OPENING_S if thorough else 0)):
+        with self._watch(index, self._timeout_s + (PATIENCE_S if thorough else 0)):
             check = candidate.check(thorough)
         if later and check.status != OK:
             return Check(check.status, f"on a later call, {check.message}", damaged=check.damaged)
@@ -175,7 +175,7 @@ class Session:
 
     def _sample(self, index: int, candidate: Candidate, patient: bool = False) -> float:
         """A sample may take a warm-up call too. The limit is for candidates, so a baseline gets more."""
-        with self._watch(index, max(10 * self._timeout_s, OPENING_S) if patient else 2 * self._timeout_s):
+        with self._watch(index, max(10 * self._timeout_s, PATIENCE_S) if patient else 2 * self._timeout_s):
             return self._sane(index, candidate.sample(1))[0]
 
     @staticmethod

@@ -59,7 +59,7 @@ class Build:
     status: str
     path: str = ""
     compile_ms: float = 0.0
-    resources: dict[str, float] = field(default_factory=dict)
+    resources: dict[str, int | float] = field(default_factory=dict)
     message: str = ""
     log: str = ""
 

@@ -1,4 +1,5 @@
 #include <math.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,7 @@ void row_sums(float *sums, float *counts, float *x, int64_t m, int64_t k) {
     if (HAS(segfault) || (HAS(later_segfault) && calls > 2)) *(volatile int *)0 = 1;
     if (HAS(exits)) exit(0);
     if (HAS(aborts)) fputs("giving up\n", stderr), abort();
+    if (HAS(kills_itself)) raise(SIGTERM);
     if (HAS(wild_write)) sums[1 << 26] = 1;
     if (HAS(hangs)) for (;;) __asm__ volatile("");
     if (HAS(bad_link)) nowhere();

@@ -10,6 +10,7 @@ FAULTS = {
     "later_segfault": ("crash", "SIGSEGV"),
     "exits": ("crash", "exit(0)"),
     "aborts": ("crash", "SIGABRT"),
+    "kills_itself": ("crash", "SIGTERM"),
     "wild_write": ("crash", "SIGSEGV"),
     "hangs": ("timeout", "it ran for more than"),
     "hangs_compiler": ("timeout", "the compiler took more than"),

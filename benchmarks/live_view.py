@@ -5,8 +5,8 @@
 Each round runs one search of gemm/cpu three times under a 160×48 pseudo-terminal, in rotating order: with the
 view, without it, and without it again to show the noise. Builds are cached first, so that no compiler hides
 the cost. The finals are left out, since a race runs for as long as its verdict needs.
-It exits with 1 if the view changes the search's time by 3% or shifts the kernels' times by the margin of a tie,
-and with 2 if the runs without it differ by as much.
+It exits with 1 if the view changes the search's time by 3% or shifts the kernels' times by the margin of
+a tie, and with 2 if the runs without it differ by as much.
 """
 
 import argparse

@@ -8,9 +8,7 @@ from dse.report.document import Block, Log, Plot, Section, Table, Text, visible
 
 LOG_LINES = 20
 # A word of anything else might be markup, or might link, mention or make an emoji.
-_PLAIN = re.compile(
-    r"(?!.*www\.)\(?(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[×%.,;=+/'\"–·²→↓()-])*:?", re.IGNORECASE
-)
+_PLAIN = re.compile(r"@|(?!.*www\.)(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[×%.,;=+/'\"–·²→↓()-])*:?", re.IGNORECASE)
 
 
 def markdown(sections: Sequence[Section], whole: bool = False) -> str:

@@ -101,9 +101,14 @@ def kernels(findings: Findings, receipt: Receipt | None) -> Section:
                 Column("config", words=True): assignments(own) + " (fallback)" * (kernel.name in fallbacks),
             }
         )
-    wanted = Counter(entry.kernel for entry in findings.problems)
-    busiest = sorted(range(len(entries)), key=lambda index: -wanted[entries[index].name])[:ELSE_ONLY]
-    blocks: list[Block] = [table(rows, busiest, "those that serve the most problems")]
+    shown = {
+        findings.problems[i].kernel for i in _foremost(findings.problems)[0] or range(len(findings.problems))
+    }
+    order = sorted(
+        range(len(entries)), key=lambda i: (entries[i].name not in shown, -served[entries[i].name])
+    )
+    brief = order[: max(ELSE_ONLY, len(shown))]
+    blocks: list[Block] = [table(rows, brief, "the winners above, then the busiest")]
     if len(configs) > 1 and (common := {k: v for k, v in shared.items() if k in entries[0].config}):
         blocks.append(Text(f"All have {assignments(common)}."))
     return Section("Kernels", blocks)

@@ -52,7 +52,7 @@ def _importance(found: Importances) -> Section:
         partial = any(0 < reach.problems < found.problems for p in found.parameters for reach in p.reaches)
         legend = "A speed is the best trial's, as a share of its problem's best"
         legend += ", by geometric mean over the problems." if found.problems > 1 else "."
-        blocks.append(Text(legend + " A ~ marks one that is from only some of them." * partial, "quiet"))
+        blocks.append(Text(legend + " One in brackets is from only some of them." * partial, "quiet"))
     if found.constant:
         blocks.append(Text(f"Never varied: {assignments(found.constant)}."))
     return Section("Which parameters matter", blocks)
@@ -64,7 +64,8 @@ def _basis(found: Importances) -> str:
         return f"{trials} cannot rank them: that takes {FEWEST_TRIALS} that passed, with different times."
     model = f"a model of them explains {max(0, found.explained):.0%} of the variance of held-out times"
     if found.parameters[0].importance is None:
-        return f"{trials} cannot rank them: {model}. Run more trials."
+        advice = "Try one --problem, or more trials." if found.problems > 1 else "Try more trials."
+        return f"{trials} cannot rank them: {model}. {advice}"
     return f"From {trials}; {model}. This holds for the configs that the search tried."
 
 
@@ -78,7 +79,9 @@ def _values(parameter: Parameter, problems: int) -> str:
 
 
 def _speed(reach: Reach, problems: int) -> str:
-    return "fails" if reach.speed is None else f"{'~' * (reach.problems < problems)}{reach.speed:.0%}"
+    if reach.speed is None:
+        return "fails"
+    return f"({reach.speed:.0%})" if reach.problems < problems else f"{reach.speed:.0%}"
 
 
 def _heat_map(heat: HeatMap, problems: int) -> Section:

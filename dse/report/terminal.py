@@ -71,7 +71,7 @@ def _table(table: Table, rows: list[list[RichText]], width: int) -> RenderableTy
 def _cell(cell: Text, width: int) -> RichText:
     words = text(visible(cell.words), _STYLES[cell.tone])
     if cell.heat is not None:
-        return text(f" {words.plain:>5}", next(style for least, style in _SHADES if cell.heat >= least))
+        return text(f"{words.plain:>6}", next(style for least, style in _SHADES if cell.heat >= least))
     if cell.bar is not None:
         cells = 10 if width < 110 else 24
         return text(f"{words.plain:>6} ") + text("━" * round(cells * min(1, max(0, cell.bar))), "cyan")

@@ -63,7 +63,7 @@
       const y = ys.indexOf(cell.row), x = xs.indexOf(cell.column);
       if (y < 0 || x < 0) continue;
       z[y][x] = cell.speed;
-      text[y][x] = cell.speed ? (cell.best.size < problems ? "~" : "") + percent(cell.speed) : "";
+      text[y][x] = !cell.speed ? "" : cell.best.size < problems ? `(${percent(cell.speed)})` : percent(cell.speed);
       hovertext[y][x] = [`${rows.name}=${rows.values[cell.row]} ${columns.name}=${columns.values[cell.column]}`,
                          `${text[y][x]} of the best speed`, `trials: ${cell.trials}, problems: ${cell.best.size}`].map(plain).join("<br>");
       if (!cell.speed) annotations.push({ x, y, text: "fails", showarrow: false, font: { color: VERDICT_COLORS.slower } });
@@ -91,7 +91,7 @@
         ...hover(points.map((p) => [p.name, `${short(p.entry.time_ms)} ms`, ...(rated ? [`${p.value.toFixed(2)}×, ${p.entry.verdict}`] : [])])) };
       const level = { mode: "lines", x: [-0.5, points.length - 0.5], y: [1, 1], line: { color: GREY, dash: "dash", width: 1 }, hoverinfo: "skip" };
       draw(element, rated ? [trace, level] : [trace], {
-        xaxis: labelled ? { ...title(data.heading), ...ticks(points.map((p) => p.name)) } : { ...title("problems, in order"), zeroline: false },
+        xaxis: labelled ? { ...title(data.heading), ...ticks(points.map((p) => p.name)) } : { ...title("problems, highest first"), zeroline: false },
         yaxis: { ...title(rated ? "speed against the baseline" : "time (ms)"), ...(rated ? { ticksuffix: "×", rangemode: "tozero" } : LOG) } });
     },
 

@@ -1,6 +1,6 @@
 """Measures the search against its peers on recorded tables.
 
-python benchmarks/search.py DATA/replay [--parts curves priors peers speed cost choice] [--plot reports/search.png]
+python benchmarks/search.py DATA/replay [--parts curves priors peers speed cost choice] [--plot FILE]
 """
 
 import argparse
@@ -118,9 +118,8 @@ class Benchmark:
         runs = [eight_kernels(self.workload, seed) for seed in range(min(self.seeds, 5))]
         logs, worst, cpu_s, wall_s = ([run[name] for run in runs] for name in runs[0])
         say(f"8 kernels from 2,000 trials: {np.exp(np.mean(logs)):.4f}", np.exp(logs).round(3).tolist())
-        say(
-            f"    worst shape {summary(worst, 3)}; at most {max(cpu_s):.0f} s of CPU, {max(wall_s):.0f} s of wall time"
-        )
+        say(f"    worst shape {summary(worst, 3)}; at most {max(cpu_s):.0f} s of CPU", end="")
+        say(f", {max(wall_s):.0f} s of wall time")
 
     def peers(self) -> None:
         from search_peers import STRATEGIES, KernelTuner

@@ -1,4 +1,4 @@
-"""The figures of the search beyond its curves: cost of a suggestion, of a workload, and the choice of kernels."""
+"""Figures beyond the curves: the cost of a suggestion and of a workload, and the choice of kernels."""
 
 import json
 import resource
@@ -7,11 +7,11 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from search_replay import Table
 
+from dse.receipt.receipt import Receipt
 from dse.search.base import Task
 from dse.search.samplers import make_search
 from dse.space.configs import Configs
@@ -68,34 +68,20 @@ def cost_to_reach(table: Table, sampler: str, seed: int, share: float = 0.97) ->
 
 
 def eight_kernels(table: Table, seed: int) -> dict[str, float]:
-    """Runs `dse tune`, then `dse select` on each shape."""
+    """Runs `dse tune`, then asks the receipt for each shape, as `dse select` does."""
     with tempfile.TemporaryDirectory() as folder:
         receipt = str(Path(folder, "receipt.json"))
-        command = [
-            DSE,
-            "tune",
-            str(table.space.path),
-            "--trials",
-            "2000",
-            "--kernels",
-            "8",
-            "--seed",
-            str(seed),
-        ]
+        command = [DSE, "tune", str(table.space.path), "--trials=2000", "--kernels=8", f"--seed={seed}"]
         cpu_s, wall_s = _children_cpu_s(), time.perf_counter()
         subprocess.run(
             [*command, "--store", f"{folder}/store", "--out", receipt], check=True, capture_output=True
         )
         cpu_s, wall_s = _children_cpu_s() - cpu_s, time.perf_counter() - wall_s
-        configs = {problem: Point(_select(receipt, problem)["config"]) for problem in table.trials}
+        rule = Receipt.load(receipt)
+    configs = {problem: Point(rule.select(problem).config) for problem in table.trials}
     assert len(set(configs.values())) <= 8
     shares = [table.best_ms[p] / (table.trials[p][config].time_ms or np.inf) for p, config in configs.items()]
     return {"log_share": float(np.log(shares).mean()), "worst": min(shares), "cpu_s": cpu_s, "wall_s": wall_s}
-
-
-def _select(receipt: str, problem: Point) -> Any:
-    command = [DSE, "select", receipt, "--problem", str(problem), "--json"]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
 def _children_cpu_s() -> float:

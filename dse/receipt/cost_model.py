@@ -8,7 +8,7 @@ import numpy as np
 from dse.receipt.cost_data import Array, Indices, Mask, Timings, describe_configs
 from dse.receipt.cost_formula import Formula, choose_formula
 from dse.receipt.cost_regression import BRANCHES, Observations, observe
-from dse.receipt.cost_risk import FLOOR, SURCHARGE, risks_ms, with_risk
+from dse.receipt.cost_risk import risks_ms
 from dse.receipt.cost_steps import Step, apply_steps, find_steps
 from dse.receipt.cost_terms import Factors
 from dse.space.records import Value
@@ -35,25 +35,22 @@ class Model:
 
     def costs(self, factors: Factors, sizes: Mapping[str, Array]) -> Array:
         """By kernel and problem; what `text` gives, but for rounding."""
-        times = with_risk(self.formula.times(factors, self.log_coefficients), self.risks_ms)
+        times = self.formula.times(factors, self.log_coefficients) + self.risks_ms[:, None]
         costs = apply_steps(times, self.steps, sizes)
         return np.where(self.is_measured[:, None], costs, UNMEASURED)
 
     def text(self, row: int, factors: Factors, bindings: Mapping[str, Value]) -> str:
         if not self.is_measured[row]:
             return repr(UNMEASURED)
-        coefficients, risk = np.exp(self.log_coefficients[row]), self.risks_ms[row]
-        coefficients[0] += SURCHARGE * risk
+        coefficients = np.exp(self.log_coefficients[row])
+        coefficients[0] += self.risks_ms[row]
         sums: list[list[str]] = [[] for _ in range(BRANCHES + 1)]
         for place, term in enumerate(self.formula.terms):
             sums[self.formula.branches[place]].append(factors.text(coefficients[place], term, bindings))
         limits = [" + ".join(terms) for terms in sums[1:] if terms]
         text = " + ".join(sums[0] + ([f"max({', '.join(limits)})"] if len(limits) > 1 else limits))
-        is_floored = FLOOR * risk > coefficients[0]
-        if is_floored:
-            text = f"max({FLOOR * risk:#.4g}, {text})"
         steps = [step.text() for step in self.steps if step.row == row]
-        return " * ".join([*steps, f"({text})" if steps and not is_floored else text])
+        return " * ".join([*steps, f"({text})" if steps else text])
 
 
 def fit_model(timings: Timings, factors: Factors, columns: Indices) -> Model:
@@ -67,14 +64,14 @@ def fit_model(timings: Timings, factors: Factors, columns: Indices) -> Model:
     relative = seen.log_times - _common_errors(seen.log_times - np.log(fitted.times[0]), seen)
     fitted = formula.fit(factors, replace(seen, log_times=relative), fitted.log_coefficients[0], 6)
     errors = np.where(seen.weights > 0, relative - np.log(fitted.times[0]), np.nan)
-    counts = seen.weights.sum(axis=1)
+    counts = np.count_nonzero(seen.weights, axis=1)
     doubts = DOUBT * (1 / np.maximum(counts, 1) - 1 / counts.max())
     risks = risks_ms(errors, fitted.times[0], described, timings.chosen)
     model = Model(formula, fitted.log_coefficients[0] + doubts[:, None], risks, counts > 0)
     sizes = {name: values[columns] for name, values in timings.sizes.items()}
     costs = np.where(timings.allowed[:, columns], model.costs(factors, sizes), np.inf)
     most = 2 + (OPERATIONS - factors.operations(formula.terms)) // STEP_OPERATIONS
-    steps = find_steps(costs[: timings.chosen], with_risk(times_ms, risks)[: timings.chosen], sizes, most)
+    steps = find_steps(costs[: timings.chosen], (times_ms + risks[:, None])[: timings.chosen], sizes, most)
     return replace(model, steps=steps)
 
 
@@ -96,6 +93,6 @@ def _common_errors(errors: Array, seen: Observations) -> Array:
     """The error that the kernels share on each problem. It changes no ranking, so no cost need follow it."""
     # The extra zero keeps one kernel's outlier from being shared with the only other.
     errors = np.vstack([np.where(seen.weights > 0, errors, np.nan), np.zeros(errors.shape[1])])
-    ranked, counts = np.sort(errors, axis=0), seen.weights.sum(axis=0).astype(int)
+    ranked, counts = np.sort(errors, axis=0), np.count_nonzero(seen.weights, axis=0)
     middle = np.take_along_axis(ranked, np.array([counts // 2, (counts + 1) // 2]), axis=0)
     return np.asarray(middle[np.abs(middle).argmin(axis=0), np.arange(len(counts))])

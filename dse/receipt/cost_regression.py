@@ -13,7 +13,7 @@ from dse.receipt.cost_data import Array, Indices
 
 BRANCHES = 3
 NOISE = 0.1  # errors in log time well beyond this count as outliers
-SHRINKAGE = 0.01  # (NOISE / 1)^2: a log coefficient is expected within about 1 of similar kernels'
+SHRINKAGE = 0.04  # (NOISE / 0.5)^2: a log coefficient is expected within about 0.5 of similar kernels'
 DAMPING = 0.02
 
 
@@ -45,6 +45,9 @@ def observe(times_ms: Array, described: Array) -> Observations:
     kinship = np.eye(len(noise)) - precision / np.diag(precision)[:, None]
     totals = kinship.sum(axis=1, keepdims=True)
     kinship = kinship / totals if len(noise) > 1 else np.ones((1, 1))
+    # A cost must be right where its kernel has a chance to win; elsewhere it need only be high.
+    fastest = np.nan_to_num(times_ms, nan=np.inf).min(axis=0)
+    weights *= np.maximum(np.nan_to_num(fastest / times_ms), 0.1)
     return Observations(np.log(np.nan_to_num(times_ms, nan=1.0)), weights, kinship)
 
 

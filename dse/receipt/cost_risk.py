@@ -1,7 +1,8 @@
 """Charges a kernel for spikes: short problems on which it ran far slower than its formula says.
 
 A launch that now and then waits for the host adds tens of microseconds. That ruins a short kernel and hardly
-touches a long one, so the mean slowdown in log time is modelled as (risk / time)^2.
+touches a long one, so the mean slowdown in log time is modelled as (risk / time)^2. The rule adds the risk
+to the time, which comes near that and keeps kernels of equal risk in their order.
 """
 
 import numpy as np
@@ -10,16 +11,10 @@ from dse.receipt.cost_data import Array
 
 SPIKE = 0.45  # an error in log time above this is a spike
 SHORT = 6.0  # a time is short up to this many times the shortest
-CAUTION = 1.5  # a search drops a kernel at its first spikes, so the well-measured ones understate the risk
-OWN_SPIKES = 12.0  # the expected spikes at which a kernel's own record counts as much as similar kernels'
-
-# max(time + SURCHARGE * risk, FLOOR * risk) follows time * exp((risk / time)^2) and names the time once.
-SURCHARGE = 0.25
-FLOOR = 2.33
-
-
-def with_risk(times_ms: Array, risks: Array) -> Array:
-    return np.maximum(times_ms + SURCHARGE * risks[:, None], FLOOR * risks[:, None])
+CAUTION = 1.25  # a search drops a kernel at its first spikes, so the well-measured ones understate the risk
+EVIDENCE = 2.0  # in log likelihood, for blaming a parameter
+RIDGE = 0.2
+OWN_SPIKES = 100.0  # the expected spikes at which a kernel's own record counts as much as similar kernels'
 
 
 def risks_ms(errors: Array, times_ms: Array, described: Array, chosen: int) -> Array:
@@ -41,14 +36,20 @@ def risks_ms(errors: Array, times_ms: Array, described: Array, chosen: int) -> A
 
 
 def _regress(spikes: Array, exposure: Array, described: Array) -> Array:
-    design = np.column_stack([np.full(len(spikes), 10.0), described])
+    """Rates of spikes. They are few, so one parameter at most is blamed, and only on good evidence."""
+    constant = np.full((len(spikes), 1), 10.0)
+    plain, likelihood = _poisson(spikes, exposure, constant)
+    fits = [_poisson(spikes, exposure, np.column_stack([constant, column])) for column in described.T]
+    return max([(plain, likelihood + EVIDENCE), *fits], key=lambda fit: fit[1])[0]
+
+
+def _poisson(spikes: Array, exposure: Array, design: Array) -> tuple[Array, float]:
+    """The fitted rates and their log likelihood."""
     mean, slopes = spikes.sum() / exposure.sum(), np.zeros(design.shape[1])
-    precisions = np.ones(len(slopes))
-    for done in range(14):
+    for _ in range(8):
         expected = exposure * mean * np.exp(design @ slopes)
-        curvature = (design.T * expected) @ design + np.diag(precisions)
-        step = np.linalg.solve(curvature, design.T @ (spikes - expected) - precisions * slopes)
+        curvature = (design.T * expected) @ design + RIDGE * np.eye(len(slopes))
+        step = np.linalg.solve(curvature, design.T @ (spikes - expected) - RIDGE * slopes)
         slopes += step / max(1, np.abs(design @ step).max())
-        if done >= 4:  # few parameters are to blame, so small slopes are drawn to zero
-            precisions[1:] = 3 / (slopes[1:] ** 2 + 0.05)
-    return np.asarray(mean * np.exp(design @ slopes))
+    rates = mean * np.exp(design @ slopes)
+    return rates, float(spikes @ np.log(rates) - rates @ exposure - RIDGE * slopes @ slopes / 2)

@@ -15,6 +15,7 @@ from dse.space.records import Kernel, Minimize, Point, Problem
 Times = Mapping[Problem, Mapping[Kernel, float]]
 
 EVERY_COUNT_UP_TO = 16
+TIE = 0.002  # sets whose geometric means differ by less are equally good, as far as timing can tell
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def choose(
             f"with a measured kernel and to hold a fallback for each set of traits; give --kernels "
             f"{len(start)}, or run more trials"
         )
-    return table.choice(table.cover.best(kernels, start))
+    return table.choice(table.evened(table.cover.best(kernels, start)))
 
 
 def choice_curve(
@@ -118,6 +119,17 @@ class _Table:
                 break
             chosen = fewer
         return cover.best(len(chosen), chosen) if len(chosen) <= EVERY_COUNT_UP_TO else chosen
+
+    def evened(self, chosen: list[int]) -> list[int]:
+        """Of the sets that tie with `chosen`, one that serves its worst problem better."""
+        if self.minimize == "total":
+            return chosen
+        options, needs = [chosen], self.cover.allowed[len(self.costs) :]
+        for power in (2, 6, 16):
+            costs = self.costs * np.minimum(self.ratios, 1.5) ** power
+            options.append(Cover(np.vstack([costs, np.where(needs, 0, np.inf)])).swap(chosen))
+        ties = [option for option in options if self.cover.total(option) <= self.cover.total(chosen) + TIE]
+        return min(ties, key=lambda option: self.costs[:, option].min(axis=1).max())
 
     def choice(self, chosen: list[int]) -> Choice:
         columns = np.array(sorted(chosen), int)

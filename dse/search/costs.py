@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from dse.search.encoding import Encoder
-from dse.space.configs import Rows
 from dse.search.gaussian import Array
+from dse.space.configs import Rows
 from dse.space.records import Build, Trial
 
-DEAR = 1
 ASSUMED_RUN_MS = 3.0  # a recorded table does not say
 ASSUMED_BUILD_MS = 500.0
 BUILD_IN_TRIALS = 0.25  # a budget of trials does not count builds, but the user still waits for them
@@ -18,11 +17,10 @@ BUILD_IN_TRIALS = 0.25  # a budget of trials does not count builds, but the user
 class Costs:
     def __init__(self, encoder: Encoder) -> None:
         self.encoder, self.task = encoder, encoder.task
-        task = self.task
         # A ridge regression of the logarithm of the compile time; the last column is the constant.
         self._squares = np.eye(len(encoder.places) + 1)
         self._moments = np.zeros(len(self._squares))
-        self._run_ms = dict.fromkeys(task.weights, 0.0)
+        self._run_ms = dict.fromkeys(self.task.weights, 0.0)
         self._build_ms, self._builds = 0.0, 0
 
     def built(self, build: Build, row: Rows | None) -> None:
@@ -50,7 +48,7 @@ class Costs:
         if self.task.trials is not None:
             return np.ones(len(rows), np.float32)
         logs = self.encoder.of_configs(rows) @ np.linalg.solve(self._squares, self._moments)[:-1]
-        dearness: Array = np.exp(DEAR * logs.clip(-2, 2), dtype=np.float32)
+        dearness: Array = np.exp(logs.clip(-2, 2), dtype=np.float32)
         return dearness
 
     @property

@@ -15,7 +15,7 @@ LEVEL = 2.0  # the variance of the constant term
 ADDITIVE = 0.2  # the variance of the term in which each column acts alone
 WEIGHT_SPREAD = 1.5  # of the logarithm of a weight, before any data
 FIT_STEPS = 8
-SPIKE = 2.0
+SPIKE = 2.0  # in standard deviations
 DOUBT = 1.5  # the fitted variance is too low where trials were chosen for being good
 
 
@@ -175,9 +175,7 @@ def _matern(distances: Array) -> Array:
 
 
 def _without_spikes(values: Array, whitener: Array) -> Array:
-    """Raises each value that lies far below what all others predict. A disturbance only ever slows a trial."""
-    if not SPIKE:
-        return values
+    """Raises each value that lies far below what all others predict. A disturbance only ever slows."""
     roots = np.sqrt(_squares(whitener.T))
     for _ in range(2):
         scores = whitener.T @ (whitener @ values) / roots

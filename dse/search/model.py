@@ -14,7 +14,7 @@ from dse.search.gaussian import Array
 from dse.search.generality import Generality
 from dse.search.history import History
 from dse.search.ledger import Batch, Ledger
-from dse.search.opening import opening
+from dse.search.opening import opening, opening_size
 from dse.search.outlook import Surveyor
 from dse.search.plan import Round
 from dse.search.pool import Candidates
@@ -27,8 +27,6 @@ from dse.search.surrogate import Surrogate
 from dse.search.sweep import Sweep
 from dse.space.records import CRASH, OK, OUT_OF_RESOURCES, WRONG, Build, Config, Kernel, Problem, Trial
 
-OPENING = 8  # configs before the model takes over
-OPENING_WITH_PRIORS = 3
 TINY = 32  # a space of no more configs is exhausted, unless a budget ends it first
 
 
@@ -55,7 +53,7 @@ class ModelSearch:
         self.round = Round()
         self._opening = self._openings(opening(candidates, generality, priors))
         self._opened: list[tuple[Config, Array]] = []
-        self._opening_size = max(OPENING_WITH_PRIORS, len(priors) + 1) if priors else OPENING
+        self._opening_size = opening_size(candidates, priors)
         self._is_tiny = all(task.configs[traits].listing.count <= TINY for traits in self.encoder.traits)
         self._best_ms: dict[Problem, float] = {}
         self._building: set[Kernel] = set()

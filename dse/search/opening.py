@@ -1,4 +1,4 @@
-"""The first configs, before there is enough to model: the priors' winners, then a random sample."""
+"""The first configs, before there is enough to model: hints from the priors, then a random sample."""
 
 import itertools
 from collections.abc import Iterator
@@ -13,6 +13,9 @@ from dse.space.configs import Rows
 
 SAMPLE = 1000
 DONORS = 8
+COLD_OPENING = 8
+MOST_SWITCHES = 4
+PEAKS, MOST_PEAKS = 2, 12  # in the opening: of each prior, and of all
 
 
 def opening(
@@ -22,21 +25,48 @@ def opening(
     rng, encoder = candidates.rng, candidates.encoder
     sample = candidates.draw(SAMPLE)
     heaviest = int(np.argmax(list(encoder.task.weights.values())))
-    peaks = [_completed(prior, heaviest, sample, candidates) for prior in priors] if len(sample) else []
-    pool = candidates.pool(np.vstack([sample, *peaks]))
+    hints = _hints(priors, heaviest, sample, candidates) if priors and len(sample) else sample[:0]
+    pool = candidates.pool(np.vstack([sample, hints]))
     if not len(pool.rows):
         return
     lots = rng.gumbel(size=len(pool.rows)) + candidates.log_odds(pool.rows)
     if priors:
-        features = encoder.of_configs(pool.rows)
-        agreed = sum(prior.merits(features, heaviest) for prior in priors)
-        turns = itertools.zip_longest(*(pool.find(encoder.keys(rows))[1] for rows in peaks))
-        favourites = [np.argmax(agreed), *(place for turn in turns for place in turn if place is not None)]
+        favourites = pool.find(encoder.keys(hints))[1].tolist()
     else:
         reach = pool.valid.sum(axis=1) + generality.highest(pool.rows).sum(axis=1)
         favourites = [np.lexsort((lots, reach))[-1]]
     for place in dict.fromkeys([*map(int, favourites), *np.argsort(-lots).tolist()]):
         yield pool.rows[place], pool.valid[place]
+
+
+def opening_size(candidates: Candidates, priors: list[Prior]) -> int:
+    """How many configs are tried before the model takes over."""
+    return 1 + _first_peaks(priors) + len(_switches(candidates)) if priors else COLD_OPENING
+
+
+def _first_peaks(priors: list[Prior]) -> int:
+    return max(len(priors), min(PEAKS * len(priors), MOST_PEAKS))
+
+
+def _switches(candidates: Candidates) -> Array:
+    return np.flatnonzero(candidates.widths == 2)[:MOST_SWITCHES]
+
+
+def _hints(priors: list[Prior], problem: int, sample: Rows, candidates: Candidates) -> Rows:
+    """What the priors agree on, their best peaks, the first with each switch flipped, then lesser peaks.
+
+    A switch tends to turn a feature of the hardware on, so devices are most likely to disagree on it.
+    """
+    peaks = [_completed(prior, problem, sample, candidates) for prior in priors]
+    rows = np.vstack([*peaks, sample])
+    features = candidates.encoder.of_configs(rows)
+    agreed = rows[np.argmax(sum(prior.merits(features, problem) for prior in priors))]
+    switches = _switches(candidates)
+    flipped = np.tile(agreed, (len(switches), 1))
+    flipped[np.arange(len(switches)), switches] ^= 1
+    turns = [row for turn in itertools.zip_longest(*peaks) for row in turn if row is not None]
+    first = _first_peaks(priors)
+    return np.vstack([agreed, *turns[:first], flipped, *turns[first:]])
 
 
 def _completed(prior: Prior, problem: int, sample: Rows, candidates: Candidates) -> Rows:

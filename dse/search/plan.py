@@ -8,7 +8,6 @@ from dse.search.base import Pair
 from dse.search.gaussian import Array, correlation
 from dse.search.outlook import Outlook
 
-BREADTH = 0.1
 SHORTLIST = 256  # kernels
 OVERLAP = 0.8  # how much of a pair's gain an identical pending pair would take away
 RIVALRY = 0.15  # and how much any other on the same problem takes
@@ -68,7 +67,7 @@ class _Kernels:
     def __init__(self, outlook: Outlook, gains: Array, demand: Demand) -> None:
         self.outlook, self.demand = outlook, demand
         # When runs are what is scarce, a kernel proves itself on a few problems before it goes to more.
-        self.breadth = 0.7 if demand.build_costs.mean() < demand.run_costs.mean() else BREADTH
+        self.breadth = 0.7 if demand.build_costs.mean() < demand.run_costs.mean() else 0.1
         members = np.arange(outlook.traits_of.max() + 1)[:, None] == outlook.traits_of
         gains = np.where(outlook.open, np.maximum(gains, 1e-20), 0).astype(np.float32)
         totals = np.array([gains[:, own].sum(axis=1) + 3 * gains[:, own].max(axis=1) for own in members])

@@ -14,7 +14,7 @@ from dse.space.records import Config, Point, Problem, Trial, Value
 
 MOST_TRIALS = 256  # of one prior, for one problem
 MOST_PEAKS = 16
-PEAK_RADIUS = 0.4  # the share of the parameters in which two peaks differ
+PEAK_RADIUS = 0.25  # the share of the parameters in which two peaks differ
 
 
 class Prior:

@@ -14,10 +14,7 @@ from dse.space.records import Trial
 
 MARGIN = 0.03  # a gain in merit below this is not sought, or problems with a flat top would take all trials
 EVENNESS = 1.0  # a problem's gains shrink with this power of its trials, for the same reason
-REUSES = 4
-AHEAD = 4
-CLOSE = 0.93
-CROWD = 2
+CLOSE = 0.93  # they also shrink with the square of the number of configs that reach this share of its best
 SET_FROM = 0.4  # the share of a budget after which a limit on kernels leads the search
 FINISH_FROM = 0.7  # the share of a budget after which the leading kernels may go to all problems
 
@@ -42,7 +39,7 @@ class Rounds:
         trials = np.bincount(self.history.problems, minlength=len(self.problems)) + 10
         gains *= outlook.odds[:, None] * outlook.shares * (trials.mean() / trials) ** EVENNESS
         close = np.bincount(self.history.problems, self.history.speeds > CLOSE, len(self.problems))
-        gains /= np.maximum(close, 1) ** CROWD
+        gains /= np.maximum(close, 1) ** 2
         self.surveyor.remember(outlook.pool, gains)
         demand = self._demand(builds, outlook.pool.rows)
         steps, is_whole = self._for_goal(goal, demand, progress) if goal else ([], False)
@@ -61,8 +58,8 @@ class Rounds:
         problems, kernels, trials = len(self.problems), len(self.ledger.started), self.task.trials
         growth = 40 if problems > 1 else 200
         if trials is None:
-            ahead = max(min(problems // AHEAD, max(4, 2 * self.task.build_jobs)), kernels // growth)
-            reuses = REUSES * problems
+            ahead = max(min(problems // 4, max(4, 2 * self.task.build_jobs)), kernels // growth)
+            reuses = 4 * problems
         else:
             size = max(min(problems, (trials - self.ledger.count) // 8), len(self.history) // growth)
             ahead, reuses = size // 3, size * 2 // 3 + 1

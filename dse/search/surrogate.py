@@ -1,8 +1,8 @@
 """One model of speed over all pairs of config and problem.
 
-It models merit: a power of a pair's speed as a share of its problem's best so far. For one problem that is the
-square root, which spends less on the slow end than a logarithm would and still sees the slopes there. In a
-workload most kernels also run on problems that they do not suit, and the square keeps those cliffs from
+It models merit: a power of a pair's speed as a share of its problem's best so far. For one problem that is
+the square root, which spends less on the slow end than a logarithm would and still sees the slopes there. In
+a workload most kernels also run on problems that they do not suit, and the square keeps those cliffs from
 hiding the peaks beside them.
 
 The weights of the features are fitted once for all problems. Each problem is then predicted from the trials
@@ -24,12 +24,12 @@ from dse.space.configs import Rows
 MOST_TRIALS = 256  # that one prediction or one fit reads
 REFIT_GROWTH = 1.35  # the weights are fitted again when the trials have grown by this factor
 FLOOR_QUANTILE = 0.1  # failures and the slowest trials all count as this slow, which keeps cliffs low
-POWER_ALONE, POWER_SHARED = 0.5, 2.0
+POWER_ALONE, POWER_SHARED = 0.5, 2.0  # for one problem, and for several
 TEAMS = 8  # how many groups of problems get their own selection of trials
 PRIOR_WEIGHT = 0.3  # of the priors' merits, as features
-PRIOR_SLOPE = 0.35  # the merit here that is expected for each unit of it there
+PRIOR_SLOPE = 0.5  # the merit here that is expected for each unit of it there
 PRIOR_VARIANCE = 1.0  # of that slope
-BORROW = 1.0  # how far the priors' fitted weights replace the expected ones
+BORROW = 1.2  # how far the priors' fitted weights replace the expected ones
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,9 @@ class Bench(Protocol):
         Unless `aligned`, arrays are aligned no better than a library's caller must align them.
         """
 
+    def refill(self, seed: int) -> None:
+        """Gives the arguments that were just prepared other data, at the same addresses."""
+
     def open(self, kernel: Kernel, build: Build) -> Candidate: ...
 
     def open_baseline(self) -> Candidate: ...

@@ -63,6 +63,9 @@ class CBench:
     def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
         self._case = self._cases.get(problem, seed, aligned)
 
+    def refill(self, seed: int) -> None:
+        self._case = self._cases.refill(seed)
+
     def open(self, kernel: Kernel, build: Build) -> "CpuCandidate":
         if build.path not in self._libraries:
             self._libraries[build.path] = ctypes.CDLL(build.path)

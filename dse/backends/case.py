@@ -51,13 +51,14 @@ class Case:
         memory: Memory,
         aligned: bool,
         reference_on_device: bool,
+        buffer: Any = None,
     ) -> None:
         self.space, self.problem, self.memory = space, problem, memory
         self._reference_on_device = reference_on_device
         self.arguments = space.make_arguments(problem, seed)
         self.slots = _lay_out(self.arguments, memory.alignment_bytes, aligned)
         self._outputs = [slot for slot in self.slots if slot.argument.is_output]
-        self.live = self._filled(self.slots, seed)
+        self.live = self._filled(self.slots, seed, buffer)
         self.values = self._values(self.arguments, self.slots, memory, self.live)
         self.expected = self._expect(seed) if callable(space.reference) else []
         self._pristine = memory.xp.asarray(self.live, copy=True)
@@ -133,9 +134,10 @@ class Case:
                 return f'it wrote into the read-only "{slot.argument.name}"'
         return "it went on writing after it returned"
 
-    def _filled(self, slots: list[Slot], seed: int) -> Any:
+    def _filled(self, slots: list[Slot], seed: int, buffer: Any = None) -> Any:
         memory = self.memory
-        buffer = memory.allocate(slots[-1].stop)
+        if buffer is None or len(buffer) != slots[-1].stop:
+            buffer = memory.allocate(slots[-1].stop)
         for index, slot in enumerate(slots):
             argument, width = slot.argument, slot.argument.dtype.itemsize
             whole = memory.view(
@@ -234,6 +236,11 @@ class Cases:
             )
         self._cases.move_to_end(key)
         return self._cases[key]
+
+    def refill(self, seed: int) -> Case:
+        """The latest case's problem, with other data in the same memory. Neither case is kept."""
+        (problem, _, aligned), old = self._cases.popitem()
+        return Case(self._space, problem, seed, self._memory, aligned, self._reference_on_device, old.live)
 
 
 def _lay_out(arguments: list[Argument], alignment_bytes: int, aligned: bool) -> list[Slot]:

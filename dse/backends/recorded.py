@@ -172,6 +172,9 @@ class RecordedBackend(Backend):
     def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
         self._current = self.recording.trials[problem]
 
+    def refill(self, seed: int) -> None:
+        """A table has no data."""
+
     def open(self, kernel: Kernel, build: Build) -> "Replay":
         return Replay(self._current[kernel.config])
 

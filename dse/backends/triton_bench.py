@@ -68,6 +68,9 @@ class TritonBench:
     def prepare(self, problem: Problem, seed: int, aligned: bool = True) -> None:
         self._case = self._cases.get(problem, seed, True)
 
+    def refill(self, seed: int) -> None:
+        self._case = self._cases.refill(seed)
+
     def open(self, kernel: Kernel, build: Build) -> "GpuCandidate":
         if kernel not in self._loaded:
             launch = self._backend.launch(kernel)

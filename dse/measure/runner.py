@@ -79,6 +79,10 @@ class Runner:
         outcome = self._alone(entrant, lambda again: ("probe", entrant, problem, aligned))
         return outcome.check if outcome else None
 
+    def refill(self, entrant: Entrant, problem: Problem) -> Check:
+        outcome: Outcome = self._alone(entrant, lambda again: ("refill", entrant, problem))
+        return outcome.check
+
     def time(self, entrant: Entrant | None, problem: Problem) -> float | None:
         """None if the kernel failed this time."""
         for _ in range(1 if entrant else 2):  # an earlier kernel's damage is no fault of the baseline's

@@ -20,7 +20,7 @@ from dse.space.loading import load_space_file
 from dse.space.records import OK, WRONG, Build, Kernel, Problem
 from dse.space.space import Space
 
-SEARCH_DATA, FRESH_DATA = 0, 1  # seeds of the arguments
+SEARCH_DATA, FRESH_DATA, REFILLED_DATA = 0, 1, 2  # seeds of the arguments
 HOPELESS, CLOSE = 1.5, 1.15  # times the best so far
 LONG_MS = 20.0
 PATIENCE_S = 20.0  # for work of ours or the baseline's, which a candidate's limit is not meant for
@@ -102,6 +102,14 @@ class Session:
             self._prepare(problem, FRESH_DATA, aligned)
         except InputError:
             return None
+        return Outcome(self._check(0, self._open(0, entrant)))
+
+    def refill(self, entrant: Entrant, problem: Problem) -> Outcome:
+        """Catches a kernel that keeps anything from one call's data, even keyed by its address."""
+        self._prepare(problem, SEARCH_DATA)
+        self._check(0, self._open(0, entrant))
+        with blaming(self._space.path):
+            self._bench.refill(REFILLED_DATA)
         return Outcome(self._check(0, self._open(0, entrant)))
 
     def race(

@@ -96,8 +96,10 @@ class Finals:
             lab.barred.add(kernel)
             return
         when = lab.space.conditions(kernel, lab.backend.device.scope)
-        self.clearances[kernel] = vet(lab.backend, lab.runner, entrant, tuned, when)
-        if self.clearances[kernel].fault:
+        self.clearances[kernel] = clearance = vet(lab.backend, lab.runner, entrant, tuned, when)
+        if clearance.fault and clearance.hopeless:
+            lab.overturn(kernel, tuned, clearance.fault)
+        elif clearance.fault:
             self._doubted[kernel] = tuned
 
     def _settle_doubts(self, choice: Choice, weights: Mapping[Problem, float]) -> bool:

@@ -17,6 +17,7 @@ class Clearance:
     when: list[str] = field(default_factory=list)
     alignment_bytes: int = 1
     fault: Check | None = None
+    hopeless: bool = False  # the fault is on a tuned problem
 
 
 def vet(
@@ -34,6 +35,8 @@ def vet(
         check = runner.probe(entrant, problem, aligned)
         return check if check and check.status != OK else None
 
+    if (check := runner.refill(entrant, tuned)).status != OK:
+        return Clearance(texts, 1, replace(check, message=f"on new data, {check.message}"), hopeless=True)
     probes = probe_problems(sizes, tuned, admits)
     alignment_bytes = backend.alignment_bytes if fault(tuned, aligned=False) else 1
     for probe in probes:

@@ -31,7 +31,7 @@ static void sum_rows(float *sums, const volatile float *x, int64_t m, int64_t k,
 
 void row_sums(float *sums, float *counts, float *x, int64_t m, int64_t k) {
     static int calls;
-    static float remembered[64];
+    static float remembered[64], *remembered_for;
     calls++;
     for (int64_t row = 0; row < m; row++) counts[4 * row] += 1, counts[4 * row + 1] += 1;
     if (HAS(segfault) || (HAS(later_segfault) && calls > 2)) *(volatile int *)0 = 1;
@@ -43,7 +43,7 @@ void row_sums(float *sums, float *counts, float *x, int64_t m, int64_t k) {
     if (HAS(bad_link)) nowhere();
     if (HAS(writes_nothing) || (HAS(first_call_only) && calls > 1)) return;
     if (HAS(remembers_data) && m == 64) {
-        if (calls == 1) sum_rows(remembered, x, m, k, k);
+        if (x != remembered_for) sum_rows(remembered, remembered_for = x, m, k, k);
         for (int64_t row = 0; row < m; row++) sums[row] = remembered[row];
         return;
     }

@@ -27,7 +27,7 @@ FAULTS = {
     "into_padding": ("wrong", 'padding of "counts"'),
     "reads_past_end": ("wrong", '"sums" differs'),
     "first_call_only": ("wrong", "on a later call"),
-    "remembers_data": ("wrong", '"sums" differs'),
+    "remembers_data": ("wrong", "on new data"),
     "tuned_size_only": ("wrong", "on the untuned"),
 }
 WINNER = {"broken": 0, "fault": "one_off"}

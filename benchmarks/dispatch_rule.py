@@ -39,7 +39,7 @@ def leave_out(space: Space, held: list[Problem], seed: int, trials: int, kernels
         path = Path(folder) / "receipt.json"
         problems = [dict(problem) for problem in table if problem not in held]
         budget = {"trials": trials, "kernels": kernels, "seed": seed}
-        dse.tune(space, problems=problems, store=Path(folder) / "store", out=path, **budget)
+        dse.tune(space, problems=problems, store=Path(folder) / "store", out=path, progress=False, **budget)
         receipt = dse.Receipt.load(path)
     outcomes = []
     for problem in held:

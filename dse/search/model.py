@@ -55,7 +55,6 @@ class ModelSearch:
         self._opened: list[tuple[Config, Array]] = []
         self._opening_size = opening_size(candidates, priors)
         self._is_tiny = all(task.configs[traits].listing.count <= TINY for traits in self.encoder.traits)
-        self._best_ms: dict[Problem, float] = {}
         self._building: set[Kernel] = set()
         self._is_opening, self._is_ending = True, False
 
@@ -97,11 +96,7 @@ class ModelSearch:
         self.rounds.tell(trial)
         if trial.status in (WRONG, CRASH):
             self.history.bar(self.encoder.traits.index(traits), trial.config)
-        speed = 0.0
-        if trial.time_ms:
-            best_ms = min(trial.time_ms, self._best_ms.get(trial.problem, trial.time_ms))
-            self._best_ms[trial.problem], speed = best_ms, best_ms / trial.time_ms
-        self.screen.tell(Kernel(traits, trial.config), trial.status, speed, trial.resources)
+        self.screen.tell(Kernel(traits, trial.config), trial)
 
     def finished(self) -> str | None:
         self.history.update()

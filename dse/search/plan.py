@@ -88,7 +88,7 @@ class _Kernels:
         rates: Array = (self.gains / (fixed[:, None] + runs)).max(axis=1)
         for _ in range(2 * (len(runs) > 1)):
             worth = self.gains >= 0.999 * rates[:, None] * runs
-            rates = (self.gains * worth).sum(axis=1) / (fixed + worth @ runs)
+            rates = (self.gains * worth).sum(axis=1) / np.maximum(fixed + worth @ runs, runs.min())
         return rates
 
     def take(self, kernel: int, price: float) -> Step:

@@ -1,6 +1,8 @@
 """Rules a kernel out by its compiler's report, once like reports have only ever led to waste."""
 
-from dse.space.records import OK, OUT_OF_RESOURCES, Build, Kernel
+import math
+
+from dse.space.records import OK, OUT_OF_RESOURCES, Build, Kernel, Problem, Trial
 
 WITNESSES = 3  # how many wasted kernels it takes
 # A kernel is waste below this share of the best speed. Many registers or much shared memory also mark the
@@ -11,6 +13,8 @@ WASTE_BELOW = {"spills": 0.5, "registers": 1e-9, "shared_bytes": 1e-9}
 class Screen:
     def __init__(self) -> None:
         self._reports: dict[Kernel, dict[str, float]] = {}
+        self._trials: dict[Kernel, list[Trial]] = {}
+        self._best_ms: dict[Problem, float] = {}
         self._speeds: dict[Kernel, float] = {}
         self._limits: dict[str, float] = {}
         self._judged = 0
@@ -19,16 +23,22 @@ class Screen:
         if build.resources and build.status == OK:
             self._reports[kernel] = build.resources
 
-    def tell(self, kernel: Kernel, status: str, speed: float, resources: dict[str, float]) -> None:
-        """`speed` is a share of the problem's best at that time, which errs on the kernel's side."""
-        if resources:
-            self._reports.setdefault(kernel, resources)
-        if status in (OK, OUT_OF_RESOURCES) and kernel in self._reports:
-            self._speeds[kernel] = max(speed, self._speeds.get(kernel, 0.0))
+    def tell(self, kernel: Kernel, trial: Trial) -> None:
+        if trial.resources:
+            self._reports.setdefault(kernel, trial.resources)
+        if trial.time_ms:
+            self._best_ms[trial.problem] = min(trial.time_ms, self._best_ms.get(trial.problem, math.inf))
+        if trial.status in (OK, OUT_OF_RESOURCES) and kernel in self._reports:
+            self._trials.setdefault(kernel, []).append(trial)
 
     def rules_out(self, build: Build) -> bool:
-        if len(self._speeds) > self._judged * 1.05:
-            self._judged = len(self._speeds)
+        if len(self._trials) > self._judged * 1.05:
+            self._judged = len(self._trials)
+            # Against the best of now: a problem's first trial was its best, however slow.
+            self._speeds = {
+                kernel: max((self._best_ms[t.problem] / t.time_ms for t in trials if t.time_ms), default=0.0)
+                for kernel, trials in self._trials.items()
+            }
             self._limits = {name: self._limit(name, below) for name, below in WASTE_BELOW.items()}
         return any(build.resources.get(name, 0) >= limit for name, limit in self._limits.items())
 

@@ -93,3 +93,10 @@ def test_ties_do_not_depend_on_the_order_of_trials():
     row = {kernel(i): 1.0 for i in range(5)}
     first, second = ({Point(n=1): order} for order in (row, dict(reversed(row.items()))))
     assert choose(first, {}, "total", []) == choose(second, {}, "total", [])
+
+
+@pytest.mark.parametrize(("time_ms", "winner"), [(1.1, 3), (1.11, 2)])
+def test_of_two_sets_that_tie_the_one_with_the_better_worst_problem_wins(time_ms, winner):
+    rows = [(1, 9, 1.21, time_ms), (9, 1, 1, 1.101)]
+    times = {Point(n=n): {kernel(i): time for i, time in enumerate(row)} for n, row in enumerate(rows)}
+    assert choose(times, {}, "relative", [], kernels=1).kernels == [kernel(winner)]

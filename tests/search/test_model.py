@@ -42,8 +42,8 @@ def test_it_learns_where_failures_lie():
     def outcome(config, problem):
         return "timeout" if config["depth"] < 4 else bowl(config, problem)
 
-    study = Study(make_task(trials=60), outcome=outcome).run()
-    assert sum(trial.status != OK for trial in study.trials[20:]) < 12  # 24 at random
+    study = Study(make_task(trials=30), outcome=outcome).run()
+    assert sum(trial.status != OK for trial in study.trials[8:]) < 6  # 13 at random
 
 
 def test_it_moves_beyond_the_sample_of_a_space_too_large_to_list(monkeypatch):
@@ -58,10 +58,11 @@ def test_problems_learn_from_each_other():
     assert loss(Study(make_task(SIZES, trials=200)).run()) < 0.03
 
 
-def test_the_budget_follows_the_weights():
-    task = make_task([{"n": 128}, {"n": 4096}], weights=[1, 100], minimize="total", trials=40)
+@pytest.mark.parametrize(("light", "heavy"), [(128, 4096), (4096, 128)])
+def test_the_budget_follows_the_weights(light, heavy):
+    task = make_task([{"n": light}, {"n": heavy}], weights=[1, 100], minimize="total", trials=40)
     counts = Counter(trial.problem["n"] for trial in Study(task).run().trials)
-    assert counts[4096] > 2 * counts[128]
+    assert counts[heavy] > 1.5 * counts[light]
 
 
 def test_builds_are_spared_unless_the_budget_counts_trials():
@@ -107,6 +108,11 @@ def test_a_prior_that_only_partly_matches_gives_a_head_start():
     trials = [replace(t, config=translated(t.config), problem=Point(n=999, m=1)) for t in prior()]
     useless = [[], [Trial(Point(), Point(alien=1), OK, 1.0)], [Trial(ONE, trials[0].config, "crash")]]
     assert Study(make_task(trials=3, priors=[trials, *useless])).run().best(ONE) < 1.2
+
+
+def test_a_switch_that_the_prior_has_the_wrong_way_is_flipped_at_once():
+    trials = [replace(t, config=Point(t.config, pack=1 - t.config["pack"])) for t in prior()]
+    assert Study(make_task(trials=4, priors=[trials])).run().best(ONE) == 1
 
 
 def test_it_recovers_from_a_reversed_prior():

@@ -46,7 +46,7 @@ class Prior:
         """Winners that differ from every faster one listed in several parameters: the top of each hill."""
         rows = self.winners(problem, MOST_TRIALS)
         radius = max(1, PEAK_RADIUS * np.count_nonzero(np.ptp(self._rows, axis=0)))
-        peaks = []
+        peaks: list[Rows] = []
         while len(rows) and len(peaks) < MOST_PEAKS:
             peaks.append(rows[0])
             rows = rows[(rows != rows[0]).sum(axis=1) >= radius]

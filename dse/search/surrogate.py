@@ -156,7 +156,8 @@ class Surrogate:
     def _hints(self, features: Features) -> Array:
         """Each prior's slope is learnt, and may come out negative."""
         count = len(self.priors)
-        return features[:, features.shape[1] - count :] * (PRIOR_VARIANCE / max(count, 1)) ** 0.5
+        scale: float = (PRIOR_VARIANCE / max(count, 1)) ** 0.5
+        return features[:, features.shape[1] - count :] * scale
 
     def _terms(self, features: Features, is_own: Array, problem: int) -> Array:
         """The columns of the linear part: the priors' merits, and the problem's own offset."""

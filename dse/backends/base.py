@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 
 from dse.space.arguments import Argument
 from dse.space.errors import InputError
+from dse.space.fingerprint import harness_hash
 from dse.space.records import OK, Build, Kernel, Point, Problem, Value
 from dse.space.space import KernelSource, Space
 
@@ -52,6 +54,7 @@ class Check:
     error: float | None = None
     correlation: float | None = None
     tolerance: float | None = None
+    size_bytes: int = 0  # of the arrays
     damaged: bool = False  # it wrote where it must not, so its worker cannot be trusted
 
 
@@ -116,6 +119,11 @@ class Backend(ABC):
     def declaration(self) -> object:
         """Whatever else the space file says about running the kernel, as plain data."""
         return None
+
+    @cached_property
+    def harness(self) -> str:
+        """Taken once, before the space's functions have run and perhaps changed what they use."""
+        return harness_hash(self.space)
 
     def require_hardware(self) -> None:  # noqa: B027
         """Raises unless kernels can be timed here. Describing and building them may need less."""

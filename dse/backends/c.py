@@ -80,10 +80,14 @@ class CBackend(Backend):
     def _sources(self) -> dict[str, Path]:
         folder = self.space.folder
         paths = [(flag[0], folder / flag[1]) for flag in map(split_path_flag, self.source.flags) if flag]
-        forced = [path for prefix, path in paths if prefix == "-include" and path.is_file()]
-        files = included_files(
-            [folder / self.source.path, *forced], [path for _, path in paths if path.is_dir()]
-        )
+        named = [path for prefix, path in paths if prefix == "-include"]
+        named += [folder / flag for flag in self.source.flags if not flag.startswith("-")]
+        libraries = [
+            f"lib{f[2:]}{suffix}" for f in self.source.flags if f[:2] == "-l" for suffix in (".so", ".a")
+        ]
+        named += [path / library for prefix, path in paths if prefix == "-L" for library in libraries]
+        roots = [folder / self.source.path, *filter(os.path.isfile, named)]
+        files = included_files(roots, [folder, *(path for _, path in paths if path.is_dir())])
         return {os.path.relpath(path, folder): path for path in files}
 
     @cached_property
@@ -173,6 +177,10 @@ class CBackend(Backend):
         log = log.replace(f"{output.parent}/", "")
         lines = log.strip().splitlines() or [f"the compiler ended with status {code}"]
         first = next((line for line in lines if re.search("error:|undefined reference", line)), lines[0])
+        unit = output.with_name("dse_unit.c").read_text().splitlines()
+        place = re.match(r"dse_unit.c:(\d+):\d+: error: (.*)", first)
+        if place and (line := unit[int(place[1]) - 1]).startswith("#define"):
+            first = f'the macro "{line.split()[1]}" clashes with a name in the C; rename it ({place[2]})'
         return Build(COMPILE_ERROR, compile_ms=compile_ms, message=first.removeprefix("./"), log=log)
 
     def assembly(self, kernel: Kernel, build: Build) -> str:

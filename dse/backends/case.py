@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dse.backends import tolerance
 from dse.backends.base import Check
-from dse.backends.judging import Expected, default_tolerance, is_exact, root_mean_square
+from dse.backends.judging import Expected
 from dse.backends.memory import HostMemory, Memory
+from dse.backends.tolerance import is_exact
 from dse.space.arguments import Argument, named_inputs
 from dse.space.errors import InputError, suggestion
 from dse.space.records import WRONG, Problem
@@ -60,7 +62,8 @@ class Case:
         self._outputs = [slot for slot in self.slots if slot.argument.is_output]
         self.live = self._filled(self.slots, seed, buffer)
         self.values = self._values(self.arguments, self.slots, memory, self.live)
-        self.expected = self._expect(seed) if callable(space.reference) else []
+        with np.errstate(all="ignore"):
+            self.expected = self._expect(seed) if callable(space.reference) else []
         self._pristine = memory.xp.asarray(self.live, copy=True)
         edges = [
             0,
@@ -102,7 +105,7 @@ class Case:
         for expected in self.expected:
             if not bool(expected.passing().all()):
                 return Check(WRONG, expected.explain(), elapsed_ms)
-        check = Check(elapsed_ms=elapsed_ms)
+        check = Check(elapsed_ms=elapsed_ms, size_bytes=sum(s.body.stop - s.body.start for s in self.slots))
         if not (thorough and self.expected):
             return check
         errors, correlations = zip(*(expected.accuracy() for expected in self.expected), strict=True)
@@ -196,24 +199,62 @@ class Case:
     def _expect(self, seed: int) -> list[Expected]:
         space, xp = self.space, self.memory.xp
         references = self._reference(self.arguments, self.slots, self.live)
-        draws = [references]
-        if any(math.prod(value.shape) < FEW_ELEMENTS for value in references.values()):
-            # A lone sum may cancel by chance. Other data shows how large it usually is.
-            for other in range(seed + 101, seed + 104):
-                arguments = space.make_arguments(self.problem, other)
-                slots = _lay_out(arguments, self.memory.alignment_bytes, aligned=True)
-                draws.append(self._reference(arguments, slots, self._filled(slots, other)))
-        flops = space.count(space.flops, self.problem)
+        scales, flops = self._scales(references, seed), space.count(space.flops, self.problem)
         expected = []
         for output in (slot.argument for slot in self._outputs if slot.argument.name in references):
             name, exact = output.name, is_exact(output.dtype)
-            tolerance = default_tolerance(output, self.arguments, flops)
-            tolerance = tolerance if exact or space.tolerance is None else space.tolerance
-            scale = 0.0 if exact else max(root_mean_square(xp, draw[name]) for draw in draws)
-            expected.append(Expected(xp, name, self.values[name], references[name], tolerance, scale))
+            allowed = tolerance.default_tolerance(output, self.arguments, flops)
+            allowed = allowed if exact or space.tolerance is None else space.tolerance
+            scale = 1.0 if exact else scales[name] + float(tolerance.float_info(output.dtype).smallest_normal)
+            expected.append(Expected(xp, name, self.values[name], references[name], allowed, scale))
             if exact and output.role == "out":  # integers have no NaN, but this differs from the right value
                 self.values[name][...] = references[name] ^ 1
         return expected
+
+    def _scales(self, references: dict[str, Any], seed: int) -> dict[str, Any]:
+        """For each output of floats, how large the terms are that go into an element."""
+        xp = self.memory.xp
+        real = {name: value for name, value in references.items() if value.dtype == xp.float64}
+        scales = {name: tolerance.root_mean_square(xp, value) for name, value in real.items()}
+        if any(math.prod(value.shape) < FEW_ELEMENTS for value in real.values()):
+            # A lone sum may cancel by chance. Other data shows how large it usually is.
+            for other in range(seed + 101, seed + 104):
+                arguments = self.space.make_arguments(self.problem, other)
+                slots = _lay_out(arguments, self.memory.alignment_bytes, aligned=True)
+                drawn = self._reference(arguments, slots, self._filled(slots, other))
+                scales = {
+                    name: max(s, tolerance.root_mean_square(xp, drawn[name])) for name, s in scales.items()
+                }
+        typical = {name: tolerance.typical_magnitude(value) for name, value in real.items()}
+        uneven = [
+            name
+            for name, value in real.items()
+            if math.prod(value.shape) >= FEW_ELEMENTS and 0 < tolerance.UNEVEN * typical[name] < scales[name]
+        ]
+        if not uneven and not any(map(tolerance.is_offset, self.arguments)):
+            return scales
+        # No one scale fits such data. Each element's own shows in how far it moves when the inputs do.
+        moves = self._sensitivities(real, seed)
+        return (
+            {n: moves[n] + (4 * typical[n] if n in uneven else s) for n, s in scales.items()}
+            if moves
+            else scales
+        )
+
+    def _sensitivities(self, references: dict[str, Any], seed: int) -> dict[str, Any]:
+        """Empty if no input can be moved."""
+        xp, rng = self.memory.xp, np.random.default_rng(seed)
+        moves: dict[str, Any] = {}
+        for _ in range(tolerance.NUDGES):
+            nudges = [tolerance.nudged(slot.argument, rng) for slot in self.slots]
+            if not (share := max(share for _, share in nudges)):
+                break
+            slots = [replace(slot, argument=new) for slot, (new, _) in zip(self.slots, nudges, strict=True)]
+            moved = self._reference(self.arguments, slots, self._filled(slots, seed))
+            for name, value in references.items():
+                move = xp.nan_to_num(abs(moved[name] - value) / share, posinf=0.0)
+                moves[name] = xp.maximum(move, moves.get(name, move))
+        return moves
 
 
 class Cases:

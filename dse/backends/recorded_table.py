@@ -110,13 +110,13 @@ def write_table(file: TextIO, rows: Iterable[tuple[str, str, Trial]]) -> None:
     rows = list(rows)
     fields = list(dict.fromkeys(name for *_, trial in rows for name in trial.problem))
     params = list(dict.fromkeys(name for *_, trial in rows for name in trial.config))
-    extras = list(dict.fromkeys(name for *_, trial in rows for name in trial.resources))
+    reported = dict.fromkeys(name for *_, trial in rows for name in trial.resources)
+    extras = [name for name in ("samples", "compile_ms", *reported) if name not in params]
     writer = csv.writer(file, lineterminator="\n")
-    measured = ["time_ms", "status", "samples", "compile_ms", *extras]
-    writer.writerow([*RESERVED, *(PROBLEM_PREFIX + name for name in fields), *params, *measured])
+    writer.writerow(
+        [*RESERVED, *(PROBLEM_PREFIX + name for name in fields), *params, "time_ms", "status", *extras]
+    )
     for space, device, trial in rows:
-        writer.writerow(
-            [space, device, *map(trial.problem.get, fields), *map(trial.config.get, params)]
-            + [trial.time_ms, trial.status, trial.samples, round(trial.compile_ms, 1)]
-            + [trial.resources.get(name) for name in extras]
-        )
+        measured = {"samples": trial.samples, "compile_ms": round(trial.compile_ms, 1), **trial.resources}
+        known = [space, device, *map(trial.problem.get, fields), *map(trial.config.get, params)]
+        writer.writerow([*known, trial.time_ms, trial.status, *map(measured.get, extras)])

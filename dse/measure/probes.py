@@ -1,34 +1,64 @@
 """Sizes that a dispatcher may send to a kernel, although nobody tuned them."""
 
-from collections.abc import Callable, Sequence
+import ast
+from collections.abc import Iterator, Sequence
 
+from dse.space.expression import Expression
 from dse.space.records import Point, Problem
 
 _SMALL = (67, 131, 37, 19, 5, 3)
-_GRANULES = tuple(2**power for power in range(11))
+_LONGEST = 2**17
 
 
-def probe_problems(sizes: Sequence[str], tuned: Problem, admits: Callable[[Problem], bool]) -> list[Problem]:
-    """Odd sizes around a tuned problem, each rounded up no further than the kernel's constraints need.
+class Probes:
+    """Odd sizes around a tuned problem, each rounded up no further than the conditions need."""
 
-    Only one size at a time exceeds the tuned one by much, so that a problem of many sizes stays small.
-    """
-    base = {name: int(tuned[name]) for name in sizes}
-    small = {name: min(base[name] + 1, _SMALL[place % len(_SMALL)]) for place, name in enumerate(sizes)}
-    wishes = [small, dict.fromkeys(sizes, 1), {name: size + 1 for name, size in base.items()}]
-    wishes += [small | {name: size} for name in sizes for size in (2, 1031)]
-    probes = []
-    for wish in wishes:
-        rounded = (Point(tuned | {name: _odd_multiple(n, g) for name, n in wish.items()}) for g in _GRANULES)
-        probes.append(next(filter(admits, rounded), tuned))
-    return [probe for probe in dict.fromkeys(probes) if probe != tuned]
+    def __init__(self, sizes: Sequence[str], tuned: Problem, when: Sequence[Expression]) -> None:
+        self._tuned, self._when = tuned, when
+        self._base = {name: int(tuned[name]) for name in sizes}
+        self.small = {
+            name: min(size + 1, _SMALL[place % len(_SMALL)])
+            for place, (name, size) in enumerate(self._base.items())
+        }
+        nodes = [node for condition in when for node in ast.walk(condition.tree)]
+        named = [n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, int)]
+        most = max([1024, *self._base.values()])
+        granules = {*(2**power for power in range(11)), *named, *self._base.values()}
+        self._granules = sorted(granule for granule in granules if 0 < granule <= most)
 
+    def nearby(self) -> list[Problem]:
+        wishes = [self.small, dict.fromkeys(self._base, 1), {n: size + 1 for n, size in self._base.items()}]
+        wishes += [self.small | {name: 2} for name in self._base]
+        return [probe for probe in dict.fromkeys(map(self._nearest, wishes)) if probe != self._tuned]
 
-def zero_problems(
-    sizes: Sequence[str], near: Problem, admits: Callable[[Problem], bool]
-) -> dict[str, Problem]:
-    """For each size that may be zero, a problem in which it is."""
-    return {name: problem for name in sizes if admits(problem := Point(near | {name: 0}))}
+    def ladder(self, name: str) -> Iterator[Problem]:
+        """One size grows threefold at each step, for as long as the caller can afford it."""
+        size = self.small[name]
+        while size < _LONGEST:
+            probe = self._nearest(self.small | {name: 3 * size + 2})
+            if probe == self._tuned and self._base[name] <= size:
+                return
+            size = max(3 * size + 2, int(probe[name]))
+            if probe != self._tuned:
+                yield probe
+
+    def zeros(self) -> dict[str, Problem]:
+        """For each size that may be zero, a problem in which it is."""
+        near = self._nearest(self.small)
+        return {name: problem for name in self._base if self._admits(problem := Point(near | {name: 0}))}
+
+    def _admits(self, problem: Problem) -> bool:
+        return all(condition.value(problem) for condition in self._when)
+
+    def _nearest(self, wish: dict[str, int]) -> Problem:
+        """All sizes are rounded together, as a condition may tie them. Then each gives up what it can."""
+        rounded = ({name: _odd_multiple(size, g) for name, size in wish.items()} for g in self._granules)
+        problem = next(filter(self._admits, (Point(self._tuned | sizes) for sizes in rounded)), self._tuned)
+        for name, size in wish.items():
+            if problem[name] != size:
+                freed = (Point(problem | {name: _odd_multiple(size, g)}) for g in self._granules)
+                problem = next(filter(self._admits, freed), problem)
+        return problem
 
 
 def _odd_multiple(size: int, granule: int) -> int:

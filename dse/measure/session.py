@@ -171,8 +171,14 @@ class Session:
         return self._pulse.watch(index, limit_s) if self._pulse else nullcontext()
 
     def _open(self, index: int, entrant: Entrant | None) -> Candidate:
-        with self._watch(index, self._timeout_s + self._bench.opening_s):
-            return self._bench.open(*entrant) if entrant else self._bench.open_baseline()
+        if entrant:
+            with self._watch(index, self._timeout_s + self._bench.opening_s):
+                return self._bench.open(*entrant)
+        with self._watch(index, max(10 * self._timeout_s, PATIENCE_S)):
+            check = (baseline := self._bench.open_baseline()).check()
+        if check.damaged:  # the kernels would be blamed
+            raise InputError(f"the space's baseline may only write its outputs, but {check.message}")
+        return baseline
 
     def _check(self, index: int, candidate: Candidate, later: bool = False, thorough: bool = False) -> Check:
         with self._watch(index, self._timeout_s + (PATIENCE_S if thorough else 0)):

@@ -71,9 +71,17 @@ class Dispatcher:
             return kernel
         allowed = [option for option in group.options if all(when.value(problem) for when in option.when)]
         if not allowed:
-            broken = next((f": {w}" for o in group.options for w in o.when if not w.value(problem)), "")
+            broken = next(
+                (
+                    f" (one needs {w})"
+                    for o in group.options
+                    for w in o.when
+                    if w.names and not w.value(problem)
+                ),
+                "",
+            )
             raise NegativeAnswer(
-                f'unsupported problem "{problem}": it breaks a constraint of every kernel{broken}'
+                f'unsupported problem "{problem}": no kernel is cleared for these sizes{broken}'
             )
         return min(allowed, key=lambda option: float(option.cost.value(problem))).kernel
 

@@ -1,6 +1,7 @@
 """Finds and runs space files. A bundled space is loaded by path, exactly as a user's is."""
 
 import sys
+from contextlib import redirect_stdout
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from itertools import count
@@ -38,7 +39,7 @@ def load_space_file(path: Path) -> Space:
     sys.modules[package.__name__] = package
     sys.path.append(str(path.parent))
     try:
-        with blaming(path):
+        with blaming(path), redirect_stdout(sys.stderr):  # standard output is for results
             exec(compile(source, str(path), "exec", dont_inherit=True), vars(package))
     finally:
         sys.path.pop()

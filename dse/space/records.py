@@ -79,6 +79,7 @@ class Trial:
     resources: dict[str, float] = field(default_factory=dict)
     message: str = ""
     log: str = ""
+    witness: Problem | None = None  # where it failed a later check, if not on its own problem
 
 
 def digest(value: object, length: int = 16) -> str:

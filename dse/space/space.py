@@ -3,6 +3,7 @@
 import keyword
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +18,7 @@ from dse.space.fields import declare_field, make_problem, match_value, plain_val
 from dse.space.records import Config, Kernel, Point, Problem, Value, digest, identifier
 
 Facts = Mapping[str, Value]  # keyed as expressions name them: "device.threads"
+_TABLE_COLUMNS = ("space", "device", "time_ms", "status")
 
 
 class KernelSource:
@@ -154,7 +156,8 @@ class Space:
     def make_arguments(self, problem: Problem, seed: int) -> list[Argument]:
         """Calls the space's `arguments`."""
         assert self.arguments is not None
-        given = self.arguments(np.random.default_rng(seed), **named_inputs(self.arguments, problem, skip=1))
+        with redirect_stdout(sys.stderr):
+            given = self.arguments(np.random.default_rng(seed), **named_inputs(self.arguments, problem, 1))
         if not isinstance(given, Mapping):
             raise InputError("arguments() must return a dict, in the order of the kernel's signature")
         arguments = [describe_argument(name, value) for name, value in given.items()]
@@ -212,6 +215,8 @@ class Space:
                 _require_name(name)
             if names.count(name) > 1:
                 raise InputError(f'"{name}" names more than one parameter, problem field or feature')
+        for name in (name for name in self.params if name.lower() in _TABLE_COLUMNS):
+            raise InputError(f'a parameter cannot be called "{name}", a column of every table of trials')
         for field in self.fields:
             if field.follows and field.follows not in self.traits:
                 raise InputError(f'trait "{field.name}" follows "{field.follows}", which is not a trait')

@@ -45,6 +45,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     resources: dict[str, int | float] = {}
     message: str = ""
     log: str = ""
+    witness: dict[str, Value] | None = None
     limits_s: tuple[float, float] | None = None  # for a timeout: the limits on running and on building
 
 
@@ -96,7 +97,7 @@ def read_store(path: Path) -> Contents:
                 problem, config = point(bytes(r.problem)), point(bytes(r.config))
                 contents.trials.setdefault(r.setup, {})[config, problem] = Trial(
                     *(problem, config, r.status, r.time_ms, r.samples, r.compile_ms, r.run_ms, r.slowdown),
-                    *(r.resources, r.message, r.log),
+                    *(r.resources, r.message, r.log, Point(r.witness) if r.witness else None),
                 )
                 if r.limits_s:
                     contents.limits_s[r.setup, config, problem] = r.limits_s

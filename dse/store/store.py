@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dse.space.records import TIMEOUT, Config, Problem, Trial
+from dse.space.records import CRASH, TIMEOUT, WRONG, Config, Problem, Trial
 from dse.space.space import Space
 from dse.store.contents import Setup, read_store
 from dse.store.journal import Journal
@@ -32,6 +32,8 @@ class Store:
             more_patient = any(now > then for now, then in zip(limits_s, earlier_s, strict=True))
             if key == setup.key and more_patient and self.trials[config, problem].status == TIMEOUT:
                 del self.trials[config, problem]
+        for pair in [pair for pair, trial in self.trials.items() if self._is_excused(trial)]:
+            del self.trials[pair]
         self._writer: Writer | None = None
         self._announce = contents.current.get(setup.space) != setup.key
         if self._announce and self.trials:
@@ -60,6 +62,14 @@ class Store:
 
     def close(self) -> None:
         self._journal.close()
+
+    def _is_excused(self, trial: Trial) -> bool:
+        """Whether a constraint now keeps the kernel from where it failed, so that it may serve elsewhere."""
+        space = self._space
+        if not space.kernel.runnable or not (trial.witness or trial.status in (WRONG, CRASH)):
+            return False
+        scope = {**self._setup.device.scope, **trial.config, **(trial.witness or trial.problem)}
+        return not all(c.value(scope) for c in space.constraints if c.names.intersection(space.sizes))
 
     def _open_writer(self) -> "Writer":
         from dse.store.writer import Writer

@@ -68,6 +68,7 @@ class Writer:
             resources=trial.resources,
             message=trial.message,
             log=trial.log,
+            witness=dict(trial.witness) if trial.witness else None,
             limits_s=limits_s if trial.status == TIMEOUT else None,
         )
         now = datetime.now()

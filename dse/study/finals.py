@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
 from dse.measure.racing import standings
 from dse.search.choice import Choice, choose
+from dse.space.errors import NegativeAnswer
 from dse.space.records import OK, Kernel, Point, Problem, Trial
 from dse.study.events import Activity, Note
+from dse.study.fallbacks import more_general
 from dse.study.lab import Lab
 from dse.study.showdown import Result, default_kernel, showdown
 from dse.study.vetting import Clearance, vet
@@ -32,6 +33,7 @@ class Finals:
             problem: {k: _time(t) for k, t in own.items()} for problem, own in self._trials.items()
         }
         self._generality: dict[Kernel, float] = {}
+        self._widened: set[Kernel] = set()
         self._raced: set[Problem] = set()
         self._doubted: dict[Kernel, Problem] = {}  # wrong on an untuned size
         self.clearances: dict[Kernel, Clearance] = {}
@@ -69,9 +71,15 @@ class Finals:
         return general
 
     def _choose(self, weights: Mapping[Problem, float]) -> Choice:
-        task, times = self._lab.task, self.times(weights)
-        served = {problem: weights[problem] for problem in times}
-        return choose(times, served, task.minimize, self.general(times), task.kernels, task.within)
+        task = self._lab.task
+        while True:
+            times = self.times(weights)
+            served = {problem: weights[problem] for problem in times}
+            try:
+                return choose(times, served, task.minimize, self.general(times), task.kernels, task.within)
+            except NegativeAnswer:
+                if len(self._widened) >= FALLBACK_ATTEMPTS * len(task.configs) or not self._widen(times):
+                    raise
 
     def _vetted_choice(self, weights: Mapping[Problem, float]) -> Choice:
         lab = self._lab
@@ -97,30 +105,28 @@ class Finals:
             return
         when = lab.space.conditions(kernel, lab.backend.device.scope)
         self.clearances[kernel] = clearance = vet(lab.backend, lab.runner, entrant, tuned, when)
-        if clearance.fault and clearance.hopeless:
+        if clearance.fault and clearance.witness == tuned:
             lab.overturn(kernel, tuned, clearance.fault)
         elif clearance.fault:
             self._doubted[kernel] = tuned
 
     def _settle_doubts(self, choice: Choice, weights: Mapping[Problem, float]) -> bool:
-        """A doubted kernel is wrong. But where no other serves a problem, it is held to its tuned sizes."""
+        """A doubted kernel is wrong. But if no other serves a problem, it keeps the sizes that it passed."""
         lab, bare = self._lab, [problem for problem in weights if problem not in choice.assignment]
         spared = [kernel for kernel in self._doubted if any(kernel in self._times[p] for p in bare)]
         for kernel, problem in self._doubted.items():
             fault = self.clearances[kernel].fault
             assert fault is not None
             if kernel not in spared:
-                lab.overturn(kernel, problem, fault)
+                lab.overturn(kernel, problem, fault, witness=self.clearances[kernel].witness)
             elif kernel == spared[0]:
-                advice = "The receipt serves the tuned sizes only; add the constraint that the kernel needs."
+                advice = "The receipt serves fewer sizes; add the constraint that the kernel needs."
                 lab.emit(
                     Note(
                         f"Every kernel fails on sizes that the constraints allow: {fault.message}. {advice}",
                         True,
                     )
                 )
-        for kernel in spared:
-            self.clearances[kernel] = replace(self.clearances[kernel], when=["False"])
         self._doubted.clear()
         return bool(spared)
 
@@ -128,29 +134,34 @@ class Finals:
         """If the search met no kernel for all sizes, tries those that are most like the leader."""
         lab, configs = self._lab, self._lab.task.configs[traits]
         times = self.times({p: w for p, w in weights.items() if traits.items() <= p.items()})
-        if not times or not configs.sized or (lab.trials_left <= 0 and not lab.space.kernel.runnable):
-            return
-        held = self._generality[self.general(times)[0]]
-        rows = configs.listing.rows[:: 1 + len(configs.listing.rows) // 100_000]
-        if held == 1 or (shares := configs.generality(rows)).max() <= held:
-            return
-        problem = min(times, key=lambda p: min(times[p].values()))
-        rows = rows[(shares == shares.max()) & configs.fits(rows, problem)]
-        distances = (rows != configs.row(min(times[problem], key=times[problem].__getitem__).config)).sum(
-            axis=1
-        )
-        nearest = (
-            Kernel(traits, configs.config(row)) for row in rows[np.argsort(distances, kind="stable")][:100]
-        )
-        untried = [k for k in nearest if (k.config, problem) not in lab.store.trials and k not in lab.barred]
-        for kernel in untried[:FALLBACK_ATTEMPTS]:
-            # Past the budget this is a check of the fallback, and no trial.
-            counted = lab.trials_left > 0 and lab.plan.options.search
-            if self._take(
-                kernel,
-                lab.measure(kernel, problem) if counted else lab.runner.trial(lab.entrant(kernel), problem),
-            ):
-                return
+        if times and configs.sized:
+            problem = min(times, key=lambda p: min(times[p].values()))
+            kernels = more_general(configs, self._generality[self.general(times)[0]], problem, times[problem])
+            untried = [
+                k for k in kernels if (k.config, problem) not in lab.store.trials and k not in lab.barred
+            ]
+            any(self._try(kernel, problem) for kernel in untried[:FALLBACK_ATTEMPTS])
+
+    def _widen(self, times: Mapping[Problem, Mapping[Kernel, float]]) -> bool:
+        """Tries a general kernel on the problems that lack it, so that fewer can serve them all."""
+        lab = self._lab
+        for kernel in sorted(self.general(times), key=lambda k: -sum(k in own for own in times.values())):
+            lacking = [p for p, own in times.items() if kernel not in own and lab.admitted([kernel], p)]
+            lacking = [p for p in lacking if (kernel.config, p) not in lab.store.trials]
+            if lacking and kernel not in self._widened:
+                self._widened.add(kernel)
+                all(self._try(kernel, problem) for problem in lacking)
+                return True
+        return False
+
+    def _try(self, kernel: Kernel, problem: Problem) -> bool:
+        """Past the budget this is a check that the receipt needs, and no trial. A table has none."""
+        lab = self._lab
+        if lab.trials_left > 0 and lab.plan.options.search:
+            return self._take(kernel, lab.measure(kernel, problem))
+        if lab.trials_left <= 0 and not lab.space.kernel.runnable:
+            return False
+        return self._take(kernel, lab.runner.trial(lab.entrant(kernel), problem))
 
     def _take(self, kernel: Kernel, trial: Trial) -> bool:
         if trial.time_ms:

@@ -66,11 +66,22 @@ class Lab:
         self._record(trial)
         return trial
 
-    def overturn(self, kernel: Kernel, problem: Problem, fault: Check, log: str = "") -> None:
+    def overturn(
+        self, kernel: Kernel, problem: Problem, fault: Check, log: str = "", witness: Problem | None = None
+    ) -> None:
         """Records that a kernel which had passed on a problem has failed a later check."""
         self.barred.add(kernel)
         if earlier := self.store.trials.get((kernel.config, problem)):
-            self._record(replace(earlier, status=fault.status, time_ms=None, message=fault.message, log=log))
+            self._record(
+                replace(
+                    earlier,
+                    status=fault.status,
+                    time_ms=None,
+                    message=fault.message,
+                    log=log,
+                    witness=witness,
+                )
+            )
 
     def usable(self) -> dict[Problem, dict[Kernel, Trial]]:
         """The passed trials of kernels that the space still admits and nothing has barred."""

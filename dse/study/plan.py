@@ -12,7 +12,6 @@ from dse.search.samplers import SAMPLERS
 from dse.space import limits
 from dse.space.configs import Configs
 from dse.space.errors import InputError, suggestion
-from dse.space.fingerprint import harness_hash
 from dse.space.records import Point, Problem, Trial, digest, identifier
 from dse.space.space import Space
 from dse.store.contents import Setup
@@ -96,7 +95,7 @@ def describe_setup(backend: Backend) -> Setup:
         "the set of parameters": " ".join(sorted(space.params)),
         "the set of problem fields": " ".join(sorted(field.name for field in space.fields)),
         "the kernel's launch": digest(backend.declaration()),
-        "the arguments, reference or tolerance": harness_hash(space),
+        "the arguments, reference or tolerance": backend.harness,
     }
     flags = {"--threads": settings.threads if settings.threads > 1 else None, "--arch": settings.arch}
     target = space.name if space.bundled or space.path is None else str(space.path)

@@ -11,7 +11,6 @@ from dse.receipt import parts
 from dse.receipt.costs import fit_costs
 from dse.receipt.receipt import Receipt
 from dse.search.choice import Choice, choice_curve
-from dse.space.fingerprint import harness_hash
 from dse.space.records import Kernel, Problem, digest
 from dse.space.space import Space
 from dse.study.finals import Finals
@@ -75,7 +74,7 @@ def space_entry(backend: Backend) -> parts.SpaceEntry:
         backend=backend.name,
         toolchain=backend.toolchain(),
         sources=hash_files(backend.sources()),
-        harness=digest([harness_hash(space), backend.declaration()]),
+        harness=digest([backend.harness, backend.declaration()]),
     )
 
 
@@ -138,11 +137,15 @@ def _rule(lab: Lab, finals: Finals, choice: Choice, weights: Mapping[Problem, fl
         if (kernel.config, problem) in lab.store.trials
     ]
     costs = fit_costs(space, lab.backend.device.scope, choice.kernels, trials)
+    when = {kernel: list(finals.clearances[kernel].when) for kernel in choice.kernels}
+    for problem in (
+        problem for problem in weights if problem not in choice.assignment
+    ):  # nothing passed there
+        for kernel in lab.admitted(choice.kernels, problem):
+            when[kernel].append(" or ".join(f"{name} != {problem[name]}" for name in space.sizes))
     return parts.Rule(
         branches=[
-            parts.Branch(
-                kernel=space.kernel_name(k), when=finals.clearances[k].when, cost=costs.expressions[k]
-            )
+            parts.Branch(kernel=space.kernel_name(k), when=when[k], cost=costs.expressions[k])
             for k in choice.kernels
         ],
         fallbacks=[space.kernel_name(k) for k in choice.fallbacks.values() if not finals.clearances[k].fault],

@@ -42,5 +42,38 @@ def test_any_order_passes_and_a_dropped_term_does_not(dtype, k, scale):
     assert judged(dtype, k, lambda a, b: a[:, :-1] @ b[:-1], scale).status == "wrong"
 
 
+def elementwise(make, reference, compute, dtype=np.float32, **more):
+    space = dse.Space(
+        name="function",
+        problem={"n": int},
+        params={"unused": [0]},
+        kernel=dse.C("none.c", "none"),
+        arguments=lambda rng, n: {"x": make(rng.standard_normal(n)).astype(dtype), "y": dse.Out(n, dtype)},
+        reference=lambda x: {"y": reference(x.astype(np.float64))},
+        **more,
+    )
+    case = Case(space, space.problem("n=100000"), 0, HostMemory(), True, False)
+    statuses = []
+    for spoil in (1, 0):
+        case.values["y"][...] = compute(case.values["x"])
+        case.values["y"][np.argsort(abs(case.values["y"]))[50_000]] *= spoil
+        statuses.append(case.judge(1.0, thorough=True).status)
+    return statuses
+
+
+@pytest.mark.parametrize(
+    ("make", "function", "more"),
+    [
+        pytest.param(lambda x: x, np.cumsum, {"flops": "n"}, id="a scan"),
+        pytest.param(lambda x: x + 100, lambda x: x - np.cumsum(x)[-1] / len(x), {}, id="cancellation"),
+        pytest.param(lambda x: x, lambda x: np.exp(8 * x), {}, id="many magnitudes"),
+        pytest.param(lambda x: x * 1e160, lambda x: x / 3, {"dtype": np.float64}, id="huge"),
+        pytest.param(lambda x: x * 1e-170, lambda x: x / 3, {"dtype": np.float64}, id="tiny"),
+    ],
+)
+def test_awkward_data_passes_and_one_middling_element_of_zero_does_not(make, function, more):
+    assert elementwise(make, function, function, **more) == ["ok", "wrong"]
+
+
 def test_half_precision_does_not_pass_for_single():
     assert judged(np.float32, 4096, lambda a, b: (a @ b).astype(np.float16)).status == "wrong"

@@ -55,15 +55,21 @@ def descendants(mark):
 @pytest.mark.parametrize(
     ("name", "old", "new", "named"),
     [
-        ("axpy.c", "int64_t i = 0;", "int64_t i = 0 * n;", "the source axpy.c"),
+        ("source/axpy.c", "int64_t i = 0;", "int64_t i = 0 * n;", "the source source/axpy.c"),
         ("extra.h", "1", "2", "the source extra.h"),
+        ("axpy.py", "np.float32(2)", "np.float64(2)", "reference"),
         ("axpy.py", 'entry="axpy"', 'entry="axpy", flags=["-O1"]', "the flags"),
-        ("axpy.py", "2 * x.astype(np.float64) + y", "y + 2 * x.astype(np.float64)", "reference"),
+        ("axpy.py", "TWO * x.astype(np.float64) + y", "y + TWO * x.astype(np.float64)", "reference"),
     ],
 )
 def test_a_change_sets_old_trials_aside_and_is_named(folder, capsys, name, old, new, named):
     Path("extra.h").write_text("#define EXTRA 1\n")
     edit("axpy.c", "#include <stdint.h>", '#include <stdint.h>\n#include "extra.h"')
+    edit("axpy.py", "2 * x.astype", "TWO * x.astype")
+    edit("axpy.py", "import dse", "import dse\nTWO = np.float32(2)")
+    Path("source").mkdir()  # the header stays beside the space
+    Path("axpy.c").rename("source/axpy.c")
+    edit("axpy.py", '"axpy.c"', '"source/axpy.c"')
     receipt, before = dse.tune("axpy.py", trials=1, **STUDY), stored()
     edit(name, old, new)
     assert "stale" in dse.verify(receipt).faults[0]
@@ -82,6 +88,15 @@ def test_when_a_parameter_gains_a_value_only_the_new_configs_are_measured(folder
     assert [trial.config["unroll"] for trial in stored()[3:]] == [3]
     edit("axpy.py", "[3, 1, 2, 4]", "[2]")
     assert [kernel.config["unroll"] for kernel in dse.tune("axpy.py", **STUDY).kernels] == [2]
+
+
+def test_a_wrong_kernel_is_cleared_by_the_constraint_that_it_lacked(folder):
+    edit("axpy.py", '"n % vector_width == 0"', '"unroll == 1"')
+    study = STUDY | {"problem": "n=4096"}
+    assert [kernel.config["vector_width"] for kernel in dse.tune("axpy.py", **study).kernels] == [1]
+    edit("axpy.py", '"unroll == 1"', '"unroll == 1", "n % vector_width == 0"')
+    assert dse.tune("axpy.py", **study).select(n=4096).config["vector_width"] > 1
+    assert [trial.status for trial in stored()] == ["ok"] * 3
 
 
 def test_a_killed_study_leaves_no_process_not_even_a_hung_one_and_resumes(folder, command):

@@ -127,3 +127,31 @@ def test_a_study_file_has_the_flags_and_they_override_it(folder):
     assert dse.tune("sub/study.toml", progress=False).effort.trials == 2
     assert dse.tune("sub/study.toml", trials=3, progress=False).effort.trials == 3
     assert dse.Receipt.load("sub/r.json").problems[0].problem == {"n": 64}
+
+
+def test_one_kernel_is_found_although_the_budget_went_to_special_ones(folder):
+    edit("axpy.py", "reference=reference", 'reference=reference, default={"vector_width": 8, "unroll": 1}')
+    receipt = dse.tune("axpy.py", problem=["n=64", "n=128", "n=256"], kernels=1, trials=3, progress=False)
+    assert ([k.config["vector_width"] for k in receipt.kernels], receipt.effort.trials) == ([1], 3)
+
+
+def test_a_limit_that_no_constraint_states_is_found_and_kept_to(folder, capsys):
+    edit("axpy.c", "int64_t i = 0;", "int64_t i = 0; if (n > 4096) n = 4096;")
+    receipt = dse.tune("axpy.py", problem="n=1001", trials=1, progress=False)
+    assert "add the constraint" in capsys.readouterr().err
+    assert receipt.select(n=1500)
+    with pytest.raises(dse.DseError, match="n <= "):
+        receipt.select(n=5000)
+
+
+def test_a_baseline_that_spoils_an_input_is_blamed_itself(folder):
+    edit("axpy.py", "reference=reference", "reference=reference, baseline=lambda x: x.fill(0)")
+    with pytest.raises(dse.DseError, match=r'baseline may only write its outputs.*read-only "x"'):
+        dse.tune("axpy.py", problem="n=7", progress=False)
+
+
+def test_a_problem_on_which_nothing_passed_is_unsupported(folder, command):
+    Path("some.csv").write_text("problem.n,tile,time_ms,status\n1,1,1,ok\n2,1,,timeout\n")
+    assert "No candidate passed on 1 problem" in command("tune", "some.csv", status=1).stdout
+    command("select", "some.receipt.json", "--problem=n=2", status=1)
+    command("select", "some.receipt.json", "--problem=n=3")

@@ -8,6 +8,7 @@ from statistics import median
 from dse.measure.statistics import FEWEST_ROUNDS, is_settled, speedup
 
 MOST_ROUNDS = 400
+HEAT_ROUNDS = 60  # kernels that so many cannot tell apart are as good as each other
 
 
 def race(
@@ -16,12 +17,13 @@ def race(
     """Each entrant's samples, one a round.
 
     From round `settle_from`, an entrant leaves once its standing against the leader is settled. The race ends
-    when only the leader is left, or when the time is up and `fewest_rounds` are done.
+    when only the leader is left, or when the time is up and `fewest_rounds` are done. Without
+    `settle_from` it only picks a winner, and is shorter.
     """
     samples: list[list[float]] = [[] for _ in entrants]
     active, shuffler = list(range(len(entrants))), random.Random(seed)
     started, look = time.monotonic(), max(settle_from, FEWEST_ROUNDS)
-    for rounds in range(1, MOST_ROUNDS + 1):
+    for rounds in range(1, (MOST_ROUNDS if settle_from else HEAT_ROUNDS) + 1):
         for index in shuffler.sample(active, len(active)):
             samples[index].append(entrants[index]())
         if rounds >= fewest_rounds and (time.monotonic() - started) * (1 + 1 / rounds) > seconds:

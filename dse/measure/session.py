@@ -94,7 +94,8 @@ class Session:
         """A quick, unchecked time of the baseline or of a kernel that has passed."""
         self._prepare(problem, SEARCH_DATA)
         candidate = self._open(0, entrant)
-        return median(self._sample(0, candidate, patient=True) for _ in range(3))
+        first_ms = self._sample(0, candidate, patient=entrant is None)
+        return median([first_ms, *(self._sample(0, candidate) for _ in range(2 * (first_ms < LONG_MS)))])
 
     def probe(self, entrant: Entrant, problem: Problem, aligned: bool) -> Outcome | None:
         """Checks on sizes that nobody asked for. None if the space itself cannot make arguments for them."""

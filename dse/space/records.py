@@ -75,11 +75,16 @@ class Trial:
     samples: int = 0
     compile_ms: float = 0.0
     run_ms: float = 0.0  # wall time spent on checking and timing
-    slowdown: float = 1.0  # how much slower than usual a reference kernel ran just before
+    slowdown: float = 1.0  # how much slower than usual a reference kernel ran at that moment
     resources: dict[str, float] = field(default_factory=dict)
     message: str = ""
     log: str = ""
     witness: Problem | None = None  # where it failed a later check, if not on its own problem
+
+    @property
+    def steady_ms(self) -> float | None:
+        """The time without the device's passing slowdown, by which trials are compared."""
+        return self.time_ms and self.time_ms / self.slowdown
 
 
 def digest(value: object, length: int = 16) -> str:

@@ -18,7 +18,7 @@ from dse.study.vetting import Clearance, vet
 
 FINALISTS = 8
 CONTENDING = 1.3  # times the best
-RACE_S = 1.5  # for each of a problem's two races
+HEAT_S, RACE_S = 2.5, 1.5  # at most, for a problem's finalists, and for its winner and baseline
 FALLBACK_ATTEMPTS = 8
 SPREAD_PAIRS = 2500
 
@@ -191,21 +191,23 @@ class Finals:
 
     def _race_all(self, choice: Choice, weights: Mapping[Problem, float]) -> None:
         lab, times = self._lab, self.times(weights)
-        fields = {p: self._finalists(p, own, choice) for p, own in times.items() if p not in self._raced}
+        # Short races come first, and leave the time that they do not need to the long ones.
+        problems = sorted((p for p in times if p not in self._raced), key=lambda p: min(times[p].values()))
+        fields = {problem: self._finalists(problem, times[problem], choice) for problem in problems}
         lab.builder.build_all(kernel for field in fields.values() for kernel in field)
         for done, (problem, field) in enumerate(fields.items()):
             lab.emit(Activity("racing finalists", 0, done, len(fields)))
-            seconds = min(RACE_S, self._seconds_left() / (2 * len(fields) - done))
+            seconds = min(HEAT_S, 0.6 * self._seconds_left() / (len(fields) - done))
             if not lab.interrupted and seconds > 0:
                 self._race(problem, [k for k in field if lab.builder.builds[k].status == OK], seconds)
 
     def _finalists(self, problem: Problem, times: Mapping[Kernel, float], choice: Choice) -> list[Kernel]:
-        """A kernel that was timed during a disturbance is given the benefit of the doubt."""
-        hopes = {kernel: time / self._trials[problem][kernel].slowdown for kernel, time in times.items()}
-        fastest = sorted(times, key=times.__getitem__)[:2] + sorted(hopes, key=hopes.__getitem__)[:FINALISTS]
-        limit = CONTENDING * times[choice.assignment[problem]]
-        chosen = sorted((kernel for kernel in choice.kernels if kernel in times), key=times.__getitem__)
-        return [kernel for kernel in dict.fromkeys(fastest + chosen[:4]) if hopes[kernel] <= limit]
+        """The fastest by the clock get a place too, in case their slowdown was misread."""
+        trials, limit = self._trials[problem], CONTENDING * times[choice.assignment[problem]]
+        ranked = sorted(times, key=times.__getitem__)
+        clocked = sorted(times, key=lambda kernel: trials[kernel].time_ms or 0)[:2]
+        chosen = [kernel for kernel in ranked if kernel in choice.kernels][:4]
+        return [k for k in dict.fromkeys(ranked[:FINALISTS] + clocked + chosen) if times[k] <= limit]
 
     def _race(self, problem: Problem, field: list[Kernel], seconds: float) -> None:
         lab, times = self._lab, self._times[problem]
@@ -241,9 +243,9 @@ class Finals:
 
     def _seconds_left(self) -> float:
         seconds = self._lab.plan.options.seconds
-        return math.inf if seconds is None else seconds - self._lab.elapsed_s - min(2.0, 0.05 * seconds)
+        return math.inf if seconds is None else seconds - self._lab.elapsed_s - min(4.0, 0.08 * seconds)
 
 
 def _time(trial: Trial) -> float:
-    assert trial.time_ms is not None
-    return trial.time_ms
+    assert trial.steady_ms is not None
+    return trial.steady_ms

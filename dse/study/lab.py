@@ -8,11 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from dse.backends.base import Check
+from dse.measure.anchors import Anchors
 from dse.measure.builder import Builder
 from dse.measure.runner import Runner
 from dse.measure.sentinel import Sentinel
 from dse.measure.session import Entrant
-from dse.space.records import CRASH, WRONG, Kernel, Problem, Trial
+from dse.space.records import CRASH, OK, WRONG, Kernel, Problem, Trial
 from dse.store.store import Store
 from dse.study.events import BaselineTimed, Listener, Note, Tried
 from dse.study.plan import Plan
@@ -27,6 +28,7 @@ class Lab:
         self.builder = Builder(plan.backend, plan.task.build_jobs)
         self.runner = Runner(plan.backend)
         self._sentinel = Sentinel(self.runner)
+        self._anchors = Anchors(self.runner)
         self.interrupted = False
         self.best_ms: dict[Problem, float] = {}
         self.attempts: Counter[Problem] = Counter()
@@ -35,6 +37,8 @@ class Lab:
         self._warned = False
         for trial in store.trials.values():
             self._learn(trial)
+        leaders = (t for t in store.trials.values() if t.steady_ms and t.steady_ms == self.best_ms[t.problem])
+        self._leaders = {trial.problem: trial for trial in leaders}  # of earlier runs
 
     @property
     def elapsed_s(self) -> float:
@@ -63,6 +67,9 @@ class Lab:
             )
         trial = self.runner.trial(entrant, problem, slowdown * self.best_ms.get(problem, math.inf), slowdown)
         self._sentinel.offer(entrant, trial)
+        if self.backend.device.kind == "cpu":
+            self._resume_anchor(problem)
+            trial = self._anchors.weigh(entrant, trial)
         self._record(trial)
         return trial
 
@@ -110,6 +117,13 @@ class Lab:
         self.builder.stop()
         self.runner.close()
 
+    def _resume_anchor(self, problem: Problem) -> None:
+        if leader := self._leaders.pop(problem, None):
+            for kernel in self.admitted([self.space.kernel_for(leader.config, problem)], problem):
+                # Not through the builder, whose finished builds belong to the search loop.
+                if kernel not in self.barred and (build := self.backend.build(kernel)).status == OK:
+                    self._anchors.resume(Entrant(kernel, build), leader)
+
     def _time_baseline(self, problem: Problem) -> None:
         """For those who watch, ever more rarely. Like a problem's best, it is the least of noisy times."""
         self._visits[problem] += 1
@@ -124,7 +138,7 @@ class Lab:
 
     def _learn(self, trial: Trial) -> None:
         self.attempts[trial.problem] += 1
-        if trial.time_ms and trial.time_ms < self.best_ms.get(trial.problem, math.inf):
-            self.best_ms[trial.problem] = trial.time_ms
+        if trial.steady_ms and trial.steady_ms < self.best_ms.get(trial.problem, math.inf):
+            self.best_ms[trial.problem] = trial.steady_ms
         if trial.status in (WRONG, CRASH):
             self.barred.add(self.space.kernel_for(trial.config, trial.problem))

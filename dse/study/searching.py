@@ -63,7 +63,7 @@ class Searching:
         if seconds is None:
             return 0.0
         if lab.elapsed_s > self._looked_at + 1:
-            finals_s = 3 + sum(min(3.0, 0.3 + 0.15 * time_ms) for time_ms in lab.best_ms.values())
+            finals_s = 6 + sum(min(4.5, 0.3 + 0.5 * time_ms) for time_ms in lab.best_ms.values())
             finals_s = min(self._finals_share * seconds, finals_s)
             self._looked_at, self._search_s = lab.elapsed_s, seconds - finals_s
         return lab.elapsed_s / self._search_s
@@ -74,8 +74,9 @@ class Searching:
             builds = 1
         elif self._overlap:
             builds = 2 * builder.jobs - len(builder.pending) if len(self._ready) < BACKLOG else 0
-        else:
-            builds = 2 * builder.jobs
+        else:  # compilers idle at the end of each batch, so one that learns nothing from it may be large
+            blind = lab.plan.options.sampler in ("exhaustive", "random") and lab.plan.options.seconds is None
+            builds = (8 if blind and lab.best_ms else 2) * builder.jobs
         idle = not self._ready and (self._overlap or not self._waiting)
         if self._verdict or not (idle or (self._overlap and builds > builder.jobs // 2)):
             return

@@ -19,6 +19,8 @@ PARAMS: dict[str, list[int | str]] = {
     "lookahead_m": [0, 24, 64],
     # Rows of the large operand that a thin product reads side by side.
     "stream_k": [4, 6, 8],
+    # Cache lines by which it prefetches each of them; 0 leaves it to the hardware.
+    "stream_ahead": [0, 12],
     # Up to this m, a column-major B is read in place and A and C are transposed instead.
     "swap_m": [0, 32, 128],
     # Which side of C the threads prefer to divide.
@@ -50,7 +52,7 @@ CONSTRAINTS: list[str] = [
     "4 * block_k * block_n <= max(device.l2_bytes // 2, 131072)",
     # The rest pin a parameter to its default where it has no effect.
     "layout in ('rrr', 'rcr') or pack_a == 0",
-    "layout != 'rcr' or stream_k == 8",
+    "layout != 'rcr' or (stream_k == 8 and stream_ahead == 12)",
     "layout in ('rcr', 'ccr') or swap_m == 32",
     "device.threads > 1 or (split == 'columns' and parts_per_thread == 1)",
 ]
@@ -68,6 +70,7 @@ DEFAULTS: list[dict[str, int | str]] = [
         "unroll": 4,
         "lookahead_m": 24,
         "stream_k": 8,
+        "stream_ahead": 12,
         "swap_m": 32,
         "split": "columns",
         "parts_per_thread": 1,

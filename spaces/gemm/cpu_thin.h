@@ -6,6 +6,7 @@ enum {
     GROUP_M = 4,
     STREAM_VECTORS = 2,
     STREAM_N = STREAM_VECTORS * vector_width,
+    STREAM_LINES = (STREAM_N + LINE_FLOATS - 1) / LINE_FLOATS,
     STREAM_BLOCK_N = 4096,
     /* A single row outruns the prefetcher when all eight ways of an L1 set are in use. */
     SINGLE_STREAM_K = stream_k < 6 ? stream_k : 6,
@@ -38,6 +39,7 @@ INLINE void stream_tiles(int rows, int depth, const struct stream *shared) {
         EACH(step, depth) {
             if (step) b = rows == 1 ? b + s.b_stride : opaque(b + s.b_stride);
             EACH(j, STREAM_VECTORS) b_row[j] = load(b + j * vector_width);
+            if (stream_ahead) EACH(line, STREAM_LINES) prefetch(b, (stream_ahead + line) * LINE_FLOATS);
             EACH(i, rows) {
                 vector a_value = rows == 1 ? held[step] : broadcast(s.a[step * THIN_M + i]);
                 EACH(j, STREAM_VECTORS) sums[i][j] = multiply_add(sums[i][j], a_value, b_row[j]);

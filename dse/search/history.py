@@ -50,7 +50,7 @@ class History:
             self.rows = np.vstack([self.rows, *new_rows])
             self.keys = self.encoder.keys(self.rows)
         notes = [
-            (number, self.places[trial.problem], (trial.time_ms or math.inf) / max(trial.slowdown, 1))
+            (number, self.places[trial.problem], trial.steady_ms or math.inf)
             for trial in self._notes
             if (number := self._numbers[trial.config]) is not None
         ]

@@ -35,7 +35,7 @@ class Pursuit:
 
     def tell(self, trial: Trial) -> None:
         if self._steps > 0:
-            speed = self._best_ms / trial.time_ms * max(trial.slowdown, 1) if trial.time_ms else 0.0
+            speed = self._best_ms / trial.steady_ms if trial.steady_ms else 0.0
             self._steps = 0 if speed > 1 else self._steps - 1
             if self._steps and (index := self._proposed.pop(trial.config, None)) is not None:
                 self._running.observe(index, float(self.surveyor.surrogate.merit(np.array(speed))))

@@ -15,7 +15,7 @@ SAMPLE = 1000
 DONORS = 8
 COLD_OPENING = 8
 MOST_SWITCHES = 4
-PEAKS, MOST_PEAKS = 2, 12  # in the opening: of each prior, and of all
+PEAKS, MOST_PEAKS = 3, 12  # in the opening: of each prior, and of all
 
 
 def opening(

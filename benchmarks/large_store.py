@@ -1,6 +1,7 @@
 """Opening a store of 100,000 trials, and the cost of one more. A recorded trial is all bookkeeping."""
 
 import itertools
+import json
 import random
 import sys
 import time
@@ -27,40 +28,43 @@ def write_table() -> None:
     Path("table.csv").write_text("problem.n,a,b,c,d,e,f,time_ms\n" + "".join(rows))
 
 
-def trial_cost_ms(store: str, trials: int) -> float:
-    """Runs the study up to a budget. The median processor time of its last 500 trials."""
-    moments: list[float] = []
+def trial_cost(store: str, trials: int) -> tuple[float, float]:
+    """Runs the study up to a budget, and gives the median cost of its last 500 trials.
+
+    That is in milliseconds, and in units of a fixed loop that runs after each, since a shared machine's speed
+    swings more than any difference here.
+    """
+    moments: list[tuple[float, float]] = []
 
     def note(event: Event) -> None:
         if isinstance(event, Tried):
-            moments.append(time.process_time())
+            started = time.process_time()
+            json.loads(json.dumps(list(range(500))))
+            moments.append((started, time.process_time()))
 
-    run_study(
-        dse.load("table.csv"), Options(trials=trials, sampler="random", store=store), note, time.monotonic()
-    )
-    return 1e3 * median(after - before for before, after in itertools.pairwise(moments[-501:]))
+    options = Options(trials=trials, sampler="random", store=store)
+    run_study(dse.load("table.csv"), options, note, time.monotonic())
+    pairs = [
+        (start - before, stop - start) for (_, before), (start, stop) in itertools.pairwise(moments[-501:])
+    ]
+    return 1e3 * median(trial for trial, _ in pairs), median(trial / loop for trial, loop in pairs)
 
 
 if __name__ == "__main__":
     with scratch():
         write_table()
-        trial_cost_ms("large", TRIALS)
-        costs_ms = [
-            (trial_cost_ms(f"small{n}", 1500), trial_cost_ms("large", TRIALS + 600 * n)) for n in (1, 2, 3)
-        ]
-        small_ms, large_ms = (min(column) for column in zip(*costs_ms, strict=True))
+        (small_ms, small), (large_ms, large) = trial_cost("small", 1500), trial_cost("large", TRIALS)
+        resumed_ms, resumed = trial_cost("large", TRIALS + 600)
         started = time.monotonic()
         read_store(Path("large"))
         opening_s = time.monotonic() - started
-        print(f"a trial costs {small_ms:.3f} ms at 1,000 and {large_ms:.3f} ms at 100,000")
+        print(
+            f"a trial: {small_ms:.2f} ms at 1,000; {large_ms:.2f} at 100,000; {resumed_ms:.2f} once resumed"
+        )
+        ratio = max(large, resumed) / small
         met = [
             judged("seconds to open", opening_s, 10, most=True),
             judged("seconds for `dse trials`", run_dse("trials", "large")[1], 10, most=True),
-            judged(
-                "the ratio of those costs, with a tenth allowed for noise",
-                large_ms / small_ms,
-                1.1,
-                most=True,
-            ),
+            judged("its cost at 100,000 over that at 1,000, with a tenth for noise", ratio, 1.1, most=True),
         ]
     sys.exit(not all(met))

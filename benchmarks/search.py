@@ -5,6 +5,7 @@ python benchmarks/search.py DATA/replay [--parts curves priors peers speed cost 
 
 import argparse
 import json
+import multiprocessing
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from search_figures import cost_to_reach, eight_kernels
@@ -26,6 +28,7 @@ MARKS = (25, 50, 100, 200)
 WHOLE_STUDIES = 5  # for each table: these run to the end, to be timed and to serve as priors
 
 say = partial(print, flush=True)
+_inherited: list[Callable[[], Any]] = []
 
 
 def shares(
@@ -47,6 +50,17 @@ def reversed_prior(trials: list[Trial]) -> list[Trial]:
         replace(trial, time_ms=other.time_ms) for trial, other in zip(passed, passed[::-1], strict=True)
     ]
     return swapped + [trial for trial in trials if not trial.time_ms]
+
+
+def forked(work: Callable[[Table], Any], tables: list[Table]) -> list[Any]:
+    """On every core. Forked processes inherit the tables, which take longer to send than to search."""
+    _inherited[:] = [partial(work, table) for table in tables]
+    with multiprocessing.get_context("fork").Pool() as pool:
+        return pool.map(_run_inherited, range(len(tables)), chunksize=1)
+
+
+def _run_inherited(index: int) -> Any:
+    return _inherited[index]()
 
 
 def summary(values: Sequence[float], digits: int) -> str:
@@ -94,6 +108,7 @@ class Benchmark:
             priors = [change(self.studies[name][seed % WHOLE_STUDIES]) for name in others]
             return shares(table, "model", seed, trials, priors)
 
+        assert self.studies  # before any fork
         self._measure("dse, priors from other GPUs", self.seeds, partial(run, 25, list))
         self._measure("dse, reversed priors", self.seeds, partial(run, 100, reversed_prior))
 
@@ -134,12 +149,10 @@ class Benchmark:
         names = [f"Kernel Tuner, {strategy}" for strategy in STRATEGIES]
         for name, strategy in zip(names, STRATEGIES, strict=True):
             self._measure(name, seeds, partial(run, strategy))
-        for name in sorted(names, key=lambda name: self.methods[name][..., np.array(MARKS) - 1].mean())[:-1]:
-            del self.methods[name]
         self._measure("Optuna TPE", seeds, lambda table, seed: shares(table, "tpe", seed, 200))
 
     def _measure(self, name: str, seeds: int, run: Callable[[Table, int], list[float]]) -> None:
-        found = [[run(table, seed) for seed in range(seeds)] for table in self.tables]
+        found = forked(lambda table: [run(table, seed) for seed in range(seeds)], self.tables)
         self.methods[name] = np.maximum.accumulate(found, axis=2)
         mean, error = mean_and_error(self.methods[name])
         marks = (
@@ -157,9 +170,7 @@ def main() -> None:
     options = parser.parse_args()
     benchmark = Benchmark(options.folder, options.seeds)
     for part in options.parts:
-        cpu_s = time.process_time()
         getattr(benchmark, part)()
-        say(f"[{part}: {time.process_time() - cpu_s:.0f} s of CPU]")
     if options.plot:
         draw(benchmark.methods, options.plot)
 

@@ -11,14 +11,8 @@ from kernel_tuner.interface import Options, strategy_map
 from kernel_tuner.searchspace import Searchspace
 from search_replay import Table
 
-STRATEGIES = (
-    "genetic_algorithm",
-    "hybrid_vndx",
-    "adaptive_tabu_greywolf",
-    "simulated_annealing",
-    "pso",
-    "greedy_ils",
-)
+# Its best on these tables at 200 trials and at fewer. hybrid_vndx, the grey wolf and pso did worse.
+STRATEGIES = ("genetic_algorithm", "simulated_annealing")
 
 
 class KernelTuner:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -14,7 +14,7 @@ from dse.search.gaussian import Array
 from dse.search.generality import Generality
 from dse.search.history import History
 from dse.search.ledger import Batch, Ledger
-from dse.search.opening import opening, opening_size
+from dse.search.opening import CONTROL_AFTER, control, opening, opening_size
 from dse.search.outlook import Surveyor
 from dse.search.plan import Round
 from dse.search.pool import Candidates
@@ -52,6 +52,7 @@ class ModelSearch:
         self.rounds = Pursuit(surveyor) if is_single else Rounds(surveyor, self.costs, generality)
         self.round = Round()
         self._opening = self._openings(opening(candidates, generality, priors))
+        self._control = partial(control, candidates, priors) if priors else None
         self._opened: list[tuple[Config, Array]] = []
         self._opening_size = opening_size(candidates, priors)
         self._is_tiny = all(task.configs[traits].listing.count <= TINY for traits in self.encoder.traits)
@@ -121,6 +122,13 @@ class ModelSearch:
             self._is_opening = len(self.history.rows) < self._opening_size or not self.history.speeds.any()
         if self._is_opening:
             self._open(batch)
+        elif self._control and len(self.history) >= CONTROL_AFTER:
+            found, self._control = self._control(), None
+            if found:
+                config = self.task.configs[self.encoder.traits[0]].config(found[0])
+                batch.drain([Pair(config, self.encoder.problems[found[1]])])
+            if batch.pairs:
+                return
         if len(self.history) and not (self._is_opening and batch.pairs):
             self.round = self.rounds.next(min(batch.builds, batch.room), progress)
             batch.drain(self.round.pairs)

@@ -8,11 +8,13 @@ import numpy as np
 from dse.search.gaussian import Array
 from dse.search.generality import Generality
 from dse.search.pool import Candidates
-from dse.search.priors import Prior
+from dse.search.priors import MOST_TRIALS, Prior
 from dse.space.configs import Rows
 
 SAMPLE = 1000
 DONORS = 8
+LOSERS = 8
+CONTROL_AFTER = 30  # trials: a shorter study could not use what it shows
 COLD_OPENING = 8
 MOST_SWITCHES = 4
 PEAKS, MOST_PEAKS = 3, 12  # in the opening: of each prior, and of all
@@ -39,6 +41,18 @@ def opening(
         yield pool.rows[place], pool.valid[place]
 
 
+def control(candidates: Candidates, priors: list[Prior]) -> tuple[Rows, int] | None:
+    """What the priors think least of, and a problem for it. Favourites cannot test their order."""
+    problem, sample = int(np.argmax(list(candidates.encoder.task.weights.values()))), candidates.draw(SAMPLE)
+    if not len(sample):
+        return None
+    rows = np.vstack(
+        [_completed(p, p.winners(problem, MOST_TRIALS)[-LOSERS:], sample, candidates) for p in priors]
+    )
+    rows = rows[candidates.validity.of(rows)[:, problem]] if len(rows) else rows
+    return (rows[np.argmin(_merits(priors, problem, rows, candidates))], problem) if len(rows) else None
+
+
 def opening_size(candidates: Candidates, priors: list[Prior]) -> int:
     """How many configs are tried before the model takes over."""
     return 1 + _first_peaks(priors) + len(_switches(candidates)) if priors else COLD_OPENING
@@ -57,10 +71,9 @@ def _hints(priors: list[Prior], problem: int, sample: Rows, candidates: Candidat
 
     A switch tends to turn a feature of the hardware on, so devices are most likely to disagree on it.
     """
-    peaks = [_completed(prior, problem, sample, candidates) for prior in priors]
+    peaks = [_completed(prior, prior.peaks(problem), sample, candidates) for prior in priors]
     rows = np.vstack([*peaks, sample])
-    features = candidates.encoder.of_configs(rows)
-    agreed = rows[np.argmax(sum(prior.merits(features, problem) for prior in priors))]
+    agreed = rows[np.argmax(_merits(priors, problem, rows, candidates))]
     switches = _switches(candidates)
     flipped = np.tile(agreed, (len(switches), 1))
     flipped[np.arange(len(switches)), switches] ^= 1
@@ -69,9 +82,13 @@ def _hints(priors: list[Prior], problem: int, sample: Rows, candidates: Candidat
     return np.vstack([agreed, *turns[:first], flipped, *turns[first:]])
 
 
-def _completed(prior: Prior, problem: int, sample: Rows, candidates: Candidates) -> Rows:
-    """The prior's peaks that are valid here, with the parameters that it lacks taken from valid configs."""
-    peaks = prior.peaks(problem)
+def _merits(priors: list[Prior], problem: int, rows: Rows, candidates: Candidates) -> Array:
+    features = candidates.encoder.of_configs(rows)
+    return np.asarray(sum(prior.merits(features, problem) for prior in priors))
+
+
+def _completed(prior: Prior, peaks: Rows, sample: Rows, candidates: Candidates) -> Rows:
+    """Those of a prior's configs that are valid here, with what it lacks taken from valid ones."""
     donors = sample[candidates.rng.integers(len(sample), size=(len(peaks), DONORS))]
     options = np.where(prior.shared, peaks[:, None], donors)
     valid = candidates.validity.of(np.vstack(list(options))).any(axis=1).reshape(len(peaks), DONORS)

@@ -56,6 +56,7 @@ class CBackend(Backend):
         self.cache = settings.cache or "warm"
         self._compiling: set[ProcessGroup] = set()
         self._closed = False
+        self._calls_libraries = bool(source.flags)
 
     @cached_property
     def compiler(self) -> cpu.Compiler:
@@ -126,18 +127,27 @@ class CBackend(Backend):
 
     def compile(self, text: str, link: bool = True) -> Build:
         """Compiles a text in the space's folder, into a shared library or else an object file."""
-        linking = ["-shared", "-Wl,-z,defs,-Bsymbolic", "-lm"] if link else ["-c"]
 
         def make(output: Path) -> Build:
             unit = output.with_name("dse_unit.c")  # a source of the same name would be shadowed
             unit.write_text(text)
             command = [*self.compiler.command, "-pipe", "-iquote", ".", str(unit), "-o", str(output)]
-            for _ in range(3):
-                if build := self._run([*command, *self.flags, *linking], output):
+            command += [*self.flags, *(["-shared", "-Wl,-z,defs,-Bsymbolic"] if link else ["-c"])]
+            # Reading the C library's symbols is a tenth of a small build, and many kernels call none.
+            if link and not self._calls_libraries:
+                build = self._insist([*command, "-nodefaultlibs", "-lgcc"], output)
+                if "undefined" not in build.log:
                     return build
-            raise MachineError("the compiler was killed three times in a row; is the machine out of memory?")
+                self._calls_libraries = True
+            return self._insist([*command, *(["-lm"] if link else [])], output)
 
         return self._builds.get(text, ".so" if link else ".o", make)
+
+    def _insist(self, command: list[str], output: Path) -> Build:
+        for _ in range(3):
+            if build := self._run(command, output):
+                return build
+        raise MachineError("the compiler was killed three times in a row; is the machine out of memory?")
 
     def _run(self, command: list[str], output: Path) -> Build | None:
         """None if something else killed the compiler."""

@@ -43,11 +43,13 @@ class Finals:
         lab = self._lab
         for traits in dict.fromkeys(problem.only(lab.space.traits) for problem in weights):
             self._add_fallback(traits, weights)
-        choice = self._vetted_choice(weights)
         if lab.plan.options.search and not lab.interrupted:
-            self._spread(choice, weights)
-        if lab.space.kernel.runnable and not lab.interrupted:
-            self._race_all(self._vetted_choice(weights), weights)
+            self._spread(self._choose(weights), weights)
+        # Vetting comes after the races, which change the choice. If it bars winners, their rivals race again.
+        for _ in range(2 if lab.space.kernel.runnable and not lab.interrupted else 0):
+            self._race_all(choice := self._choose(weights), weights)
+            self._vetted_choice(weights)
+            self._raced -= {problem for problem, kernel in choice.assignment.items() if kernel in lab.barred}
         while not self._confirm_all(choice := self._vetted_choice(weights)):
             pass
         return choice

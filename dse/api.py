@@ -1,4 +1,4 @@
-"""The Python API, which mirrors the commands. docs/python.md describes it."""
+"""The Python API, which mirrors the commands. docs/studies.md describes it."""
 
 import time
 from collections.abc import Mapping, Sequence

@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from dse.cli.parsing import Flag
 from dse.space.errors import InputError
 
 if TYPE_CHECKING:
     from dse.search.learned.dataset import Dataset
     from dse.space.space import Space
-
-Flag = Annotated[bool, Parameter(negative=())]
 
 
 def train(

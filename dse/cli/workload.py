@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from dse.cli.parsing import Flag
 from dse.space.errors import InputError
 
 
@@ -17,8 +18,8 @@ def workload(
     override: Annotated[list[str] | None, Parameter(name="--set", negative=())] = None,
     tokens: str | None = None,
     top: int | None = None,
-    json: Annotated[bool, Parameter(negative=())] = False,
-    csv: Annotated[bool, Parameter(negative=())] = False,
+    json: Flag = False,
+    csv: Flag = False,
 ) -> None:
     """Show the problems in shape tables, traces, logs or model configs.
 

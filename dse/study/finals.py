@@ -142,7 +142,9 @@ class Finals:
             untried = [
                 k for k in kernels if (k.config, problem) not in lab.store.trials and k not in lab.barred
             ]
-            any(self._try(kernel, problem) for kernel in untried[:FALLBACK_ATTEMPTS])
+            for kernel in untried[:FALLBACK_ATTEMPTS]:
+                if self._try(kernel, problem):
+                    break
 
     def _widen(self, times: Mapping[Problem, Mapping[Kernel, float]]) -> bool:
         """Tries a general kernel on the problems that lack it, so that fewer can serve them all."""
@@ -152,7 +154,9 @@ class Finals:
             lacking = [p for p in lacking if (kernel.config, p) not in lab.store.trials]
             if lacking and kernel not in self._widened:
                 self._widened.add(kernel)
-                all(self._try(kernel, problem) for problem in lacking)
+                for problem in lacking:
+                    if not self._try(kernel, problem):
+                        break
                 return True
         return False
 

@@ -36,20 +36,14 @@ class Output:
     def __init__(
         self, name: str, place: Place, live: Any, wanted: Any, written: Any, tolerance: float
     ) -> None:
-        self._mirror = None
         if not _is_real(place):
             self.expected = Expected(torch, name, place.bits(live), wanted.view(place.bits(live).dtype), 0, 1)
             return
-        self._found = found = place.view(live)
-        if place.dtype.itemsize == 1:  # torch cannot compare these
-            self._mirror = found = found.float()
         wanted = wanted.to(torch.float64 if place.dtype.itemsize == 8 else torch.float32)
         scale = root_mean_square(torch, wanted[written]) + torch.finfo(place.dtype).smallest_normal
-        self.expected = Expected(torch, name, found, wanted, tolerance, scale)
+        self.expected = Expected(torch, name, place.view(live), wanted, tolerance, scale)
 
     def passes(self) -> bool:
-        if self._mirror is not None:
-            self._mirror.copy_(self._found)
         return bool(self.expected.passing().all())
 
 
@@ -158,7 +152,6 @@ class Expectation:
             if not _is_real(place):
                 self._outputs[name] = None
             elif self._case.tolerance is None:
-                output.passes()
                 written = place.bits(self._result) != place.bits(self._pristine)
                 self._outputs[name] = self._output(name, written, NOISE_ROOM * output.expected.accuracy()[0])
 

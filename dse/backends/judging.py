@@ -8,6 +8,7 @@ import numpy as np
 from dse.backends.tolerance import pieces, root_mean_square
 
 NEAR_MISS = 100  # times the tolerance
+_UNORDERED = ("torch.float8", "torch.uint16", "torch.uint32", "torch.uint64")  # torch has no < for these
 
 
 class Expected:
@@ -28,8 +29,8 @@ class Expected:
         self._undefined = undefined if bool(undefined.any()) else None
 
     def passing(self) -> Any:
-        output = self._output
-        inside = (output >= self.low) & (output <= self.high)
+        output, low, high = map(self._comparable, (self._output, self.low, self.high))
+        inside = (output >= low) & (output <= high)
         return inside if self._undefined is None else inside | (self._undefined & (output != output))
 
     def explain(self) -> str:
@@ -43,7 +44,7 @@ class Expected:
         note = f"tolerance {self.tolerance:.2g}"
         if math.isnan(found):
             note = "never written, or computed from outside an array"
-        elif self.tolerance and bool(self._xp.isfinite(self._output).all()):
+        elif self.tolerance and bool(self._xp.isfinite(self._comparable(self._output)).all()):
             near = self.accuracy()[0] < NEAR_MISS * self.tolerance
             note += "; if this is rounding, give the space a tolerance=" if near else ""
         return (
@@ -73,6 +74,9 @@ class Expected:
             products += [float(found @ found), float(wanted @ wanted), float(found @ wanted)]
         spread = math.sqrt(products[0] * products[1])
         return max(errors), min(1.0, float(products[2]) / spread) if spread else None
+
+    def _comparable(self, values: Any) -> Any:
+        return values.to(self._reference.dtype) if str(values.dtype).startswith(_UNORDERED) else values
 
     def _size(self, wanted: Any, piece: Any) -> Any:
         """What the tolerance is a share of."""

@@ -88,3 +88,15 @@ def test_an_output_that_is_judged_in_pieces_gets_the_figures_of_the_whole():
     errors = abs(found - right) / (abs(right) + scales)
     assert (expected.passing() == (errors <= 0.2)).all() and not expected.passing().all()
     assert expected.accuracy() == pytest.approx((errors.max(), np.corrcoef(found.flat, right.flat)[0, 1]))
+
+
+@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2", "uint16", "uint32", "uint64"])
+def test_dtypes_that_torch_cannot_compare_are_judged(dtype):
+    torch = pytest.importorskip("torch")
+    is_exact = dtype.startswith("uint")
+    right = torch.tensor([1, 2, 8], dtype=torch.int64 if is_exact else torch.float64)
+    found = right.to(getattr(torch, dtype))
+    expected = Expected(torch, "c", found, right, 0 if is_exact else 0.125, 1.0)
+    assert expected.passing().all() and expected.accuracy()[0] == 0
+    found.copy_(torch.tensor([1, 4, 8]))
+    assert "1 of 3 elements, first at [1]: 4, not 2" in expected.explain()

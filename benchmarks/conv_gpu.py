@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from operator import truediv
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -59,13 +60,14 @@ def agree(ours: Callable[[], Any], theirs: Callable[[], Any]) -> bool:
 
 
 def compare(library: Any, entries: list[dict[str, Any]]) -> bool:
-    space, ratios, wrong = dse.load("conv/triton"), defaultdict(list), 0
+    space, ratios, clean, wrong = dse.load("conv/triton"), defaultdict(list), defaultdict(list), 0
     for entry in entries:
         problem = entry["problem"]
         calls = contenders(space, library, problem)
         right, (ours_ms, cudnn_ms) = agree(*calls), graph_times_ms(calls)
         kind = f"{'grouped' if problem['groups'] > 1 else 'dense'} {problem['direction']}"
         ratios[kind].append(cudnn_ms / ours_ms)
+        clean[kind].append(truediv(*reversed(graph_times_ms(calls, clean=True))))
         wrong += not right
         shape = "{batch} × {height}×{width}, {in_channels}→{out_channels} in {groups}, ".format(**problem)
         shape += "{filter_height}×{filter_width}/{stride_width}".format(**problem)
@@ -73,6 +75,7 @@ def compare(library: Any, entries: list[dict[str, Any]]) -> bool:
         print(f"{kind:24}{shape:40}{times} {entry['kernel']}{'' if right else ' WRONG'}", flush=True)
     for problem in {entry["problem"]["direction"]: entry["problem"] for entry in reversed(entries)}.values():
         wrong += sum(not agree(*contenders(space, library, problem | sizes)) for sizes in UNTUNED)
+    print("with a clean L2:", ", ".join(f"{kind} {geometric_mean(own):.3f}" for kind, own in clean.items()))
     met = [
         judged(
             f"{kind}, times cuDNN (from {min(own):.2f} to {max(own):.2f})",

@@ -36,10 +36,10 @@ def is_right(library: Any, problem: dict[str, Any]) -> bool:
     return bool(torch.allclose(arrays["c"].double(), arrays["a"].double() @ arrays["b"].double(), 0.01, 0.02))
 
 
-def times_ms(library: Any, problem: dict[str, Any]) -> list[float]:
+def times_ms(library: Any, problem: dict[str, Any], clean: bool = False) -> list[float]:
     arrays = matrices(**problem)
     theirs = partial(torch.mm, arrays["a"], arrays["b"], out=arrays["c"])
-    return graph_times_ms([partial(library.run, **arrays, **problem), theirs])
+    return graph_times_ms([partial(library.run, **arrays, **problem), theirs], clean=clean)
 
 
 if __name__ == "__main__":
@@ -73,6 +73,8 @@ if __name__ == "__main__":
         ratios = [theirs / ours for ours, theirs in pairs]
         print(f"{torch.cuda.get_device_name()}: weighted time {totals[0]:.4g} ms; cuBLAS {totals[1]:.4g} ms")
         print(f"single shapes: from {min(ratios):.2f} to {max(ratios):.2f} times cuBLAS")
+        clean = [theirs / ours for ours, theirs in (times_ms(library, e["problem"], True) for e in entries)]
+        print(f"with a clean L2: {geometric_mean(clean):.3f}, from {min(clean):.2f} to {max(clean):.2f}")
         cuda = "cuda" in backends
         met = [
             judged("seconds of tuning", took_s, 480 if cuda else 300, most=True),

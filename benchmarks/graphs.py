@@ -19,12 +19,17 @@ def _captured(call: Callable[[], object]) -> Any:
     return graph
 
 
-def graph_times_ms(calls: Sequence[Callable[[], object]], rounds: int = 25) -> list[float]:
+def graph_times_ms(
+    calls: Sequence[Callable[[], object]], rounds: int = 25, clean: bool = False
+) -> list[float]:
+    """L2 is emptied by writing, as Triton's do_bench does. With `clean` it is by reading, which leaves it no
+    lines to write back.
+    """
     graphs, events = list(map(_captured, calls)), []
     evictor = torch.empty(2**27, dtype=torch.int32, device="cuda")
     for graph in graphs * rounds:
         events.append([torch.cuda.Event(enable_timing=True) for _ in range(2)])
-        evictor.zero_()
+        evictor.max() if clean else evictor.zero_()
         events[-1][0].record()
         graph.replay()
         events[-1][1].record()

@@ -4,6 +4,7 @@ It finds wrong indices, missing waits and deadlocks. It cannot find a misreading
 inline PTX is replaced by the one of its name in emulator/, which holds the same beliefs.
 """
 
+import math
 import platform
 import re
 import struct
@@ -33,7 +34,7 @@ class Emulated:
         for path in backend.sources().values():
             if not (HEADERS / path.name).exists():
                 text = _DYNAMIC_SHARED.sub(r"\1 *\2 = (\1 *)emulator::self->block->shared;", path.read_text())
-                (folder / path.name).write_text(text)
+                (folder / path.name).write_text(re.sub(r'#include "\.\./\w+/', '#include "', text))
         entries = ", ".join(f"emulator::entry({entry})" for entry in self._entries)
         unit = f'#include "cuda.h"\n#include "main.h"\n{backend.unit(kernel, backend.source.path.name)}'
         unit += f"int main(int, char **words) {{ return emulator::run(words, {{{entries}}}); }}\n"
@@ -96,11 +97,14 @@ def _wholes(expressions, problem):
 
 
 def _encoded(given, problem):
-    """A map of two axes, under the rules of cuTensorMapEncodeTiled."""
-    extents, (stride,), box = (_wholes(x, problem) for x in (given.extents, given.strides_bytes, given.box))
+    """A map of two axes, or of five dense ones for im2col, under the rules of the driver's encoders."""
+    parts = given.extents, given.strides_bytes, given.box, given.lower + given.upper, given.steps
+    extents, (stride, *_), box, corners, steps = (_wholes(part, problem) for part in parts)
     if min(extents) <= 0:
         return b""
     width, swizzle = {1: 2, 6: 2, 9: 2, 7: 4, 0: 1}[given.data_type], (0, 32, 64, 128)[given.swizzle]
     assert stride % 16 == 0 and min(box) >= 1 and max(box) <= 256 and box[0] * width % 16 == 0
     assert swizzle == 0 or box[0] * width <= swizzle
-    return struct.pack("8q", 0, width, swizzle, *extents, stride, *box)
+    assert all(-16 <= corner < 16 for corner in corners) and max(steps) <= 8
+    plain = struct.pack("8q", 0, width, swizzle, extents[0], math.prod(extents[1:]), stride, *box)
+    return plain + (struct.pack("13i", *extents[1:], *corners, *steps[1:4]) if corners else b"")

@@ -61,7 +61,8 @@ class MixedBackend(Backend):
 
     def _open(self, member: Member) -> Backend:
         problems = (member.own_fields(p) for p in self.settings.problems if not member.objection(p))
-        own = replace(self.settings, problems=tuple(problems), benches=len(members(self.space)))
+        busy = sum(not all(map(one.objection, self.settings.problems)) for one in members(self.space))
+        own = replace(self.settings, problems=tuple(problems), benches=max(1, busy))
         return open_backend(member.space, own)
 
     def part(self, member: Member) -> Backend:

@@ -29,7 +29,7 @@ def explore(target: str, /, *, flags: StudyFlags = NO_FLAGS) -> int:
 
     heard: list[Event] = []
     named, options = gather_resumed(target, vars(flags), heard.append)
-    if isinstance(space := space_for(named, options), Mix):
+    if isinstance(space := space_for(named, options, race=False), Mix):
         raise InputError(
             f"explore steers one space, not {space.name}. Name one, with the study's --store: "
             "what it tries there counts for the next dse tune of them all"

@@ -14,7 +14,7 @@ from dse.space.space import Space
 from dse.study.events import Listener, Note
 from dse.study.options import Options
 from dse.study.plan import Outline, Plan, describe_setup, plan_for, suffixed
-from dse.study.targets import Target, listed, load_spaces
+from dse.study.targets import Target, listed, load_contenders, load_spaces
 
 
 @contextmanager
@@ -48,18 +48,20 @@ def plans_for(outline: Outline, sites: Sequence[Site]) -> list[Plan]:
     return [replace(plan, out=suffixed(plan.out, name)) for plan, name in zip(plans, names, strict=True)]
 
 
-def space_for(targets: Target | Sequence[Target], options: Options) -> Space:
-    """As `load_spaces`, but on a cluster a family's backend suits the workers, whatever is here."""
-    return mix([_space_for(target, options) for target in listed(targets)])
+def space_for(targets: Target | Sequence[Target], options: Options, race: bool = True) -> Space:
+    """With `race`, a family may be several spaces. On a cluster it is one that suits the workers."""
+    if not options.scheduler:
+        return load_contenders(targets) if race else load_spaces(targets)
+    return mix([_space_for(target, options.scheduler) for target in listed(targets)])
 
 
-def _space_for(target: Target, options: Options) -> Space:
+def _space_for(target: Target, scheduler: str) -> Space:
     family = [path for name, path in bundled_spaces().items() if name.startswith(f"{target}/")]
-    if not options.scheduler or len(family) < 2 or Path(str(target)).is_file():
+    if len(family) < 2 or Path(str(target)).is_file():
         return load_spaces(target)
     from dse.cluster.roster import has_gpus
 
-    on_gpu = has_gpus(options.scheduler)
+    on_gpu = has_gpus(scheduler)
 
     def merit(space: Space) -> tuple[bool, bool, str]:
         needs_nothing_else = space.kernel.runnable and not space.kernel.standalone

@@ -19,7 +19,8 @@ from dse.space.tables import read_text
 from dse.store.journal import is_store
 
 # Triton's spaces serve the most GPUs and traits. Composable Kernel's need the user's own build, so are named.
-PREFERRED = ("triton", "cuda", "cpu")
+ON_GPU = ("triton", "cuda", "cuda_dense")
+PREFERRED = (*ON_GPU, "cpu")
 _SPACE_KEYS = re.compile('"(ConfigurationSpace|tile_config|tile_m)"', re.IGNORECASE)
 
 
@@ -36,6 +37,15 @@ def load_space(targets: Target | Sequence[Target]) -> Space:
 def load_spaces(targets: Target | Sequence[Target]) -> Space:
     """Of several, their mix."""
     return mix(list(map(_load, listed(targets))))
+
+
+def load_contenders(targets: Target | Sequence[Target]) -> Space:
+    """As `load_spaces`, but a family's name alone stands for all its spaces that work on the GPU here."""
+    first, *others = listed(targets)
+    alone = not others and not isinstance(first, Space) and not Path(first).is_file()
+    family = map(load_space_file, _family(str(first), ON_GPU) if alone else ())
+    working = [space for space in family if obstacle(space) is None]
+    return mix(working) if working else load_spaces(targets)
 
 
 def listed(targets: Target | Sequence[Target] | None) -> list[Target]:
@@ -87,16 +97,18 @@ def _data_space(path: Path) -> Space:
 def obstacle(space: Space) -> str | None:
     """Why a space cannot be tuned on this machine, if it cannot."""
     try:
-        open_backend(space, Settings()).require_hardware()
+        (backend := open_backend(space, Settings())).require_hardware()
     except DseError as error:
         return str(error)
-    return None
+    facts = backend.device.scope
+    broken = (rule.text for rule in space.constraints if rule.names <= facts.keys() and not rule.value(facts))
+    return next((f'{space.name} needs "{text}"' for text in broken), None)
 
 
-def _family(name: str) -> list[Path]:
+def _family(name: str, backends: Sequence[str] = PREFERRED) -> list[Path]:
     """The spaces that a family's name may stand for, the most preferred first."""
     bundled = bundled_spaces()
-    return [bundled[key] for backend in PREFERRED if (key := f"{name}/{backend}") in bundled]
+    return [bundled[key] for backend in backends if (key := f"{name}/{backend}") in bundled]
 
 
 def _best(family: list[Path]) -> Space:

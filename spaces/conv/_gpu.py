@@ -1,9 +1,38 @@
 """What the GPU spaces share."""
 
+import dse
+
 from . import _family
 
 PROBLEM = _family.problem(["fp16", "bf16"])
+FEATURES = _family.FEATURES | {
+    "is_forward": "direction == 'forward'",
+    "is_backward": "direction == 'data_gradient'",
+    "sums_pixels": "direction == 'weight_gradient'",
+}
 IS_FLAT = "depth == 1 and filter_depth == 1 and padding_depth == 0"
+
+
+def by_direction(forward: str, data_gradient: str, weight_gradient: str) -> str:
+    return f"({forward}) if is_forward else ({weight_gradient}) if sums_pixels else ({data_gradient})"
+
+
+def count(size: str) -> list[str]:
+    """The parameters of a Count in cuda_count.cuh."""
+    return [size, f"2**62 // {size} + 1"]
+
+
+def add_parts(weights: str, parts: str, when: str) -> dse.Launch:
+    """That of cuda_parts.cuh, from the workspace `partials`."""
+    sharing = f"(4 if {parts} >= 64 else 2 if {parts} > 8 else 0)"
+    return dse.Launch(
+        "add_parts",
+        grid=f"cdiv({weights} // 4, 128 >> {sharing})",
+        when=when,
+        block=128,
+        parameters=["grad_w", "partials", f"{weights} // 4", parts, sharing],
+        overlap="device.compute_capability >= 90",
+    )
 
 
 def layer(channels: int, groups: int, side: int, taps: int) -> str:

@@ -53,7 +53,7 @@ static __device__ void fetch_filters(uint4 *filters, const Half *w, int channels
 #pragma unroll
     for (int round = 0; round < octets * filter_length; round += threads) {
         const unsigned at = round + threadIdx.x, gaps = group_octets > 1 ? at / (taps * group_octets) : 0;
-        if (at < octets * filter_length) copy_later(address(filters + at + gaps), from + at, at < present);
+        if (at < octets * filter_length) copy_later<false>(address(filters + at + gaps), from + at, at < present);
     }
     commit_copies();
 }
@@ -153,6 +153,7 @@ __global__ void __launch_bounds__(threads, resident) convolve(
 }
 
 #else
+#include "cuda_parts.cuh"
 
 // For each row of the filter and pair of terms: the terms' 16 channels × the warp's 8.
 using Sums = float[filter_size][pairs][4];
@@ -225,31 +226,6 @@ __global__ void __launch_bounds__(threads, resident) correlate(
         [&](int stage) { correlate_tile(halo(stage), halo(stage) + Halo::length, sums); }, [](int) {});
     float *part = parts + 1ll * blockIdx.y * channels * filter_length;
     leave_sums(part, reinterpret_cast<float *>(shared), sums, channels);
-}
-
-// A part is `length` vectors of four weights. 2^sharing lanes of a warp share each vector's parts.
-// With the bounds, the assembler issues all of a round's loads before it adds any.
-__global__ void __launch_bounds__(128, 1) add_parts(
-    uint2 *grad_w, const float4 *parts, int length, int count, int sharing) {
-    const int vectors = 32 >> sharing;
-    const int at = (blockIdx.x * (blockDim.x / 32) + warp()) * vectors + (lane() & (vectors - 1));
-    float4 sum = {};
-    wait_for_previous_launch();
-    for (int first = lane() >> (5 - sharing); first < count; first += 8 << sharing) {
-        float4 found[8] = {};
-#pragma unroll
-        for (int load = 0; load < 8; load++) {
-            const int part = first + (load << sharing);
-            if (part < count && at < length) found[load] = __ldcg(parts + 1ll * part * length + at);
-        }
-#pragma unroll
-        for (const float4 &one : found) sum = {sum.x + one.x, sum.y + one.y, sum.z + one.z, sum.w + one.w};
-    }
-    for (int flip = vectors; flip < 32; flip *= 2) {
-        const auto both = [=](float own) { return own + __shfl_xor_sync(~0u, own, flip); };
-        sum = {both(sum.x), both(sum.y), both(sum.z), both(sum.w)};
-    }
-    if (lane() < vectors && at < length) grad_w[at] = {rounded_pair(sum.x, sum.y), rounded_pair(sum.z, sum.w)};
 }
 
 #endif

@@ -19,6 +19,7 @@ PARAMS: dict[str, list[int]] = {
     "warp_rows": [2, 4, 7, 14],  # of 16 places each, so a narrow tile is twice as high
     "stages": [1, 2],  # a block for each tile, or as many as fit, with two tiles in shared memory
     "resident": [8, 6, 4, 3, 2, 1],  # the blocks that share a multiprocessor
+    "stream": [0, 1],  # the images that are read are the first to leave L2
 }
 PLANE = ("height", "width")
 WEIGHTS = "in_channels * filter_size**2 * group_width"
@@ -29,9 +30,7 @@ def places(axis: str) -> str:
     return f"(cdiv({axis} + padding_{axis} % stride, stride) if is_backward else out_{axis})"
 
 
-FEATURES = _family.FEATURES | {
-    "is_backward": "direction == 'data_gradient'",
-    "sums_pixels": "direction == 'weight_gradient'",
+FEATURES = _gpu.FEATURES | {
     "tile_height": "warp_rows * 16 // tile_width",
     "step": "1 if is_backward else stride",
     "phases": "stride if is_backward else 1",
@@ -89,10 +88,10 @@ def defaults() -> Iterator[dict[str, int]]:
     kinds = product(PARAMS["filter_size"], PARAMS["stride"], PARAMS["group_width"])
     tiles = [(64, 16, 7), (32, 16, 7), (64, 8, 4), (32, 8, 4)]
     for kind, tile, resident in product(kinds, tiles, PARAMS["resident"]):
-        yield dict(zip(PARAMS, (*kind, *tile, 2, resident), strict=True))
+        yield dict(zip(PARAMS, (*kind, *tile, 2, resident, 0), strict=True))
 
 
-COUNTS = ["tiles", "tiles_down", "2**62 // tiles_down + 1", "tiles_across", "2**62 // tiles_across + 1"]
+COUNTS = ["tiles", *_gpu.count("tiles_down"), *_gpu.count("tiles_across")]
 # The extents of the images that are read and of those that are written, each with where place (0, 0) lies.
 INPUT = [*PLANE, *(f"-padding_{axis}" for axis in PLANE)]
 OUTPUT = [f"out_{axis}" for axis in PLANE]
@@ -100,7 +99,6 @@ GRADIENTS = [
     *(*OUTPUT, *(f"padding_{axis} // stride + 1 - window" for axis in PLANE)),
     *(*PLANE, *(f"-(padding_{axis} % stride)" for axis in PLANE)),
 ]
-SHARING = "(4 if splits >= 64 else 2 if splits > 8 else 0)"
 
 
 def walk(entry: str, direction: str, arrays: list[str], sizes: list[str]) -> dse.Launch:
@@ -126,17 +124,10 @@ space = dse.Space(
         [
             walk("convolve", "forward", ["x", "y", "w"], [*INPUT, *OUTPUT, "0", "0"]),
             walk("convolve", "data_gradient", ["grad_y", "grad_x", "w"], GRADIENTS),
-            walk("correlate", "weight_gradient", ["x", "grad_y", "parts"], [*INPUT, *OUTPUT]),
-            dse.Launch(
-                "add_parts",
-                grid=f"cdiv({WEIGHTS} // 4, 128 >> {SHARING})",
-                when="sums_pixels",
-                block=128,
-                parameters=["grad_w", "parts", f"{WEIGHTS} // 4", "splits", SHARING],
-                overlap="device.compute_capability >= 90",
-            ),
+            walk("correlate", "weight_gradient", ["x", "grad_y", "partials"], [*INPUT, *OUTPUT]),
+            _gpu.add_parts(WEIGHTS, "splits", "sums_pixels"),
         ],
-        workspaces={"parts": dse.Workspace(f"splits * {WEIGHTS}", np.float32, when="sums_pixels")},
+        workspaces={"partials": dse.Workspace(f"splits * {WEIGHTS}", np.float32, when="sums_pixels")},
         reference_on_device=True,
     ),
     arguments=_family.arrays,

@@ -1,6 +1,7 @@
 // A block's tiles: where they lie in an image, and how they lie in shared memory.
 #pragma once
 
+#include "cuda_count.cuh"
 #include "cuda_warp.cuh"
 
 using Half = unsigned short;
@@ -11,16 +12,6 @@ constexpr int tile_height = warp_rows * 16 / tile_width;
 
 // Constants that are added to it fold into the instructions, which those added to a pointer do not.
 static __device__ unsigned address(const uint4 *shared) { return unsigned(__cvta_generic_to_shared(shared)); }
-
-// A division in the kernel would delay its first load, so the host gives 2^62 / count + 1.
-struct Count {
-    int count;
-    unsigned long long inverse;
-    __device__ int take_digit(int &number) const {
-        const int rest = int(__umul64hi(4ull * number, inverse)), digit = number - rest * count;
-        return number = rest, digit;
-    }
-};
 
 // The first of a tile's places. A place is a pixel of the output, or a square of the data gradient's.
 struct Corner {
@@ -71,7 +62,7 @@ template <int height, int width, int apart> struct Tile {
 
     static __device__ void fetch(uint4 *tile, const Images &images, Corner corner) {
         visit(images, corner, [=](int own, int further, Half *from, bool inside) {
-            copy_later(address(tile + own) + 16 * further, from, inside);
+            copy_later<stream>(address(tile + own) + 16 * further, from, inside);
         });
     }
 

@@ -9,6 +9,7 @@ import numpy as np
 import dse
 
 from . import _baseline, _family, _gpu, _reference
+from ._gpu import by_direction
 
 PARAMS: dict[str, list[int]] = {
     "tile_m": [16, 32, 64, 128, 256],
@@ -26,10 +27,6 @@ PARAMS: dict[str, list[int]] = {
 }
 
 
-def by_direction(forward: str, data_gradient: str, weight_gradient: str) -> str:
-    return f"({forward}) if is_forward else ({weight_gradient}) if sums_pixels else ({data_gradient})"
-
-
 def pixel_tiles(rows: str, columns: str, planes: str) -> str:
     boxes = f"cdiv(batch, tile_pixels // patch**2) * cdiv({rows}, patch) * cdiv({columns}, patch)"
     return f"{boxes} if tma and axes else cdiv(batch * {planes} * {rows} * {columns}, tile_pixels)"
@@ -40,10 +37,8 @@ PHASES = "(stride_height * stride_width * (stride_depth if axes == 3 else 1) if 
 WHOLE_PHASES = [f"{axis} + stride_{axis} - 1" for axis in _family.AXES]
 WEIGHTS = "(out_channels * taps * group_in)"
 
-FEATURES = _family.FEATURES | {
+FEATURES = _gpu.FEATURES | {
     "on_amd": "device.compute_capability == 0",
-    "is_forward": "direction == 'forward'",
-    "sums_pixels": "direction == 'weight_gradient'",
     "is_scalar": "min(vector_in, vector_out) == 1",
     "is_irregular": "is_scalar or merged",  # some loads are of single elements
     "tile_pixels": "tile_k if sums_pixels else tile_m",

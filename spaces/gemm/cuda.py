@@ -68,8 +68,8 @@ space = dse.Space(
         "tiles_n": "cdiv(n, tile_n * cluster_n)",
         "tiles": "tiles_m * tiles_n",
         "steps": "max(1, cdiv(k, tile_k))",
-        # A cluster lies within one group of multiprocessors, so those of four leave some over.
-        "seats": "device.multiprocessors // cluster if cluster < 4 else device.multiprocessors // 8 * 2",
+        # A cluster lies within one group of multiprocessors, so an H200 has room for only 30 of four.
+        "seats": "device.multiprocessors // cluster if cluster < 4 else cdiv(2 * device.multiprocessors, 9)",
         "parts": "max(1, min(split_k, seats // (tiles % seats), k // 1024))",
         "cuts": "tiles % seats if parts > 1 else 0",
         "jobs": "tiles + cuts * (parts - 1)",

@@ -74,6 +74,22 @@ INLINE void fetch_box(
                      ::"r"(to), "l"(&map), "r"(inner), "r"(outer), "r"(barrier), "l"(policy) : "memory");
 }
 
+struct Pixel { int column, row, plane, image; };
+struct Shift { uint16_t column, row, plane; };
+
+// From a map for im2col: a line of channels at each of the filter's places from `first` on, moved by `shift`.
+template <bool multicast>
+INLINE void fetch_pixels(
+    const CUtensorMap &map, int channel, Pixel first, Shift shift, unsigned to, unsigned barrier, uint16_t ranks, uint64_t policy) {
+#define IM2COL(option, operand) \
+    asm volatile("cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes" option \
+                 ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5, %6}], [%7], {%8, %9, %10}," operand " %12;" \
+                 ::"r"(to), "l"(&map), "r"(channel), "r"(first.column), "r"(first.row), "r"(first.plane), "r"(first.image), \
+                 "r"(barrier), "h"(shift.column), "h"(shift.row), "h"(shift.plane), "h"(ranks), "l"(policy) : "memory")
+    if (multicast) IM2COL(".multicast::cluster", " %11,");
+    else IM2COL("", "");
+}
+
 INLINE void send_box(const CUtensorMap &map, int inner, int outer, unsigned from) {
     asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
                  " cp.async.bulk.commit_group;" ::"l"(&map), "r"(inner), "r"(outer), "r"(from) : "memory");

@@ -27,7 +27,8 @@ using uint4 = Vector4<unsigned>;
 
 struct CUtensorMap {
     char *base;
-    int64_t element_bytes, swizzle_bytes, extents[2], stride_bytes, box[2], unused[8];
+    int64_t element_bytes, swizzle_bytes, extents[2], stride_bytes, box[2];
+    int pixels[4], lower[3], upper[3], steps[3], unused[3];  // for im2col, whose second extent counts all pixels
 };
 
 template <class To, class From> To emulated_bits(From value) { return __builtin_bit_cast(To, value); }

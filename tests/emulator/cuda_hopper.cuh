@@ -25,15 +25,33 @@ inline void update_barrier(unsigned address, Block *block, int arrivals, int byt
 
 inline unsigned swizzle(unsigned address, int bytes) { return address ^ (address / 128 % (bytes / 16) * 16); }
 
+// The array's line for each of a box's.
+using Lines = std::vector<int64_t>;
+
+inline Lines lines_from(const CUtensorMap &map, int outer) {
+    Lines lines;
+    while (lines.size() < map.box[1]) lines.push_back(outer++);
+    return lines;
+}
+
 // `copy` gets each element of a box in shared memory, and in the array or null.
-template <class Copy> void for_box(const CUtensorMap &map, int inner, int outer, unsigned start, Block *block, Copy copy) {
+template <class Copy> void for_box(const CUtensorMap &map, int inner, Lines lines, unsigned start, Block *block, Copy copy) {
     require(map.base && map.element_bytes == 2 && start % (8 * map.swizzle_bytes) == 0, "a bad box");
     for (int y = 0; y < map.box[1]; y++)
         for (int x = 0; x < map.box[0]; x++) {
-            const bool inside = inner + x < map.extents[0] && outer + y < map.extents[1];
+            const bool inside = inner + x < map.extents[0] && lines[y] < map.extents[1];
             copy(in_shared<uint16_t>(swizzle(start + 2 * (y * map.box[0] + x), map.swizzle_bytes), block),
-                 inside ? (uint16_t *)(map.base + (outer + y) * map.stride_bytes) + inner + x : nullptr);
+                 inside ? (uint16_t *)(map.base + lines[y] * map.stride_bytes) + inner + x : nullptr);
         }
+}
+
+inline void fetch(const CUtensorMap &map, int inner, Lines lines, unsigned to, unsigned barrier, int ranks) {
+    for (Block &block : blocks)
+        if (ranks >> block.rank & 1)
+            in_flight.push_back([=, block = &block] {
+                for_box(map, inner, lines, to, block, [](uint16_t &into, uint16_t *from) { into = from ? *from : 0; });
+                update_barrier(barrier, block, 0, -2 * map.box[0] * map.box[1]);
+            });
 }
 
 // A thread's committed groups of work, and last the open one.
@@ -88,18 +106,38 @@ INLINE void barrier_wait(unsigned barrier, unsigned parity) {
 template <bool multicast>
 INLINE void fetch_box(const CUtensorMap &map, int inner, int outer, unsigned to, unsigned barrier, uint16_t ranks, uint64_t) {
     using namespace emulator;
-    for (Block &block : blocks)
-        if (multicast ? ranks >> block.rank & 1 : &block == self->block)
-            in_flight.push_back([=, block = &block] {
-                for_box(map, inner, outer, to, block, [](uint16_t &into, uint16_t *from) { into = from ? *from : 0; });
-                update_barrier(barrier, block, 0, -2 * map.box[0] * map.box[1]);
-            });
+    fetch(map, inner, lines_from(map, outer), to, barrier, multicast ? ranks : 1 << self->block->rank);
+}
+
+struct Pixel { int column, row, plane, image; };
+struct Shift { uint16_t column, row, plane; };
+
+template <bool multicast>
+INLINE void fetch_pixels(
+    const CUtensorMap &map, int channel, Pixel first, Shift shift, unsigned to, unsigned barrier, uint16_t ranks, uint64_t) {
+    using namespace emulator;
+    int *const at = &first.column;
+    Lines lines;
+    while (lines.size() < map.box[1]) {
+        int64_t line = first.image;
+        bool inside = true, carry = true;
+        for (int axis = 2; axis >= 0; axis--) {
+            const int moved = at[axis] + (&shift.column)[axis], end = map.pixels[axis] + map.upper[axis];
+            require(at[axis] >= map.lower[axis] && at[axis] < end && moved - at[axis] < 32, "a bad pixel or shift");
+            line = line * map.pixels[axis] + moved, inside &= moved >= 0 && moved < map.pixels[axis];
+        }
+        lines.push_back(inside ? line : map.extents[1]);
+        for (int axis = 0; axis < 3 && carry; axis++)
+            if ((carry = (at[axis] += map.steps[axis]) >= map.pixels[axis] + map.upper[axis])) at[axis] = map.lower[axis];
+        first.image += carry;
+    }
+    fetch(map, channel, lines, to, barrier, multicast ? ranks : 1 << self->block->rank);
 }
 
 INLINE void send_box(const CUtensorMap &map, int inner, int outer, unsigned from) {
     using namespace emulator;
     sent[self->number].add([=] {
-        for_box(map, inner, outer, from, self->block, [](uint16_t value, uint16_t *to) { to && (*to = value); });
+        for_box(map, inner, lines_from(map, outer), from, self->block, [](uint16_t value, uint16_t *to) { to && (*to = value); });
     });
     sent[self->number].commit();
 }

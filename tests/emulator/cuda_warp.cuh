@@ -11,7 +11,7 @@ inline struct { std::vector<Copy> pending; int commits; } copies[MOST_THREADS];
 
 }  // namespace emulator
 
-inline void copy_later(unsigned to, const void *from, bool inside) {
+template <bool evict_first> void copy_later(unsigned to, const void *from, bool inside) {
     emulator::require(uintptr_t(from) % 16 == 0, "a copy's source is not aligned");
     auto &own = emulator::copies[emulator::self->number];
     uint4 *target = &emulator::in_shared<uint4>(to);
@@ -68,6 +68,3 @@ inline void multiply(float *sums, uint4 left, unsigned first, unsigned second) {
 inline unsigned rounded_pair(float low, float high) {
     return emulator::narrowed(low, dtype_bf16) | emulator::narrowed(high, dtype_bf16) << 16;
 }
-
-inline void let_next_launch_start() {}
-inline void wait_for_previous_launch() {}

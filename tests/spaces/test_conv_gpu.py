@@ -1,4 +1,4 @@
-"""conv/triton and conv/cuda: interpreted, emulated and compiled anywhere, and run where there is a GPU."""
+"""The GPU spaces of conv: interpreted, emulated and compiled anywhere, and run where there is a GPU."""
 
 import random
 import re
@@ -33,6 +33,17 @@ BOXED = [
     layer(32, 256, 256, 2, (16, 24), (2, 3), (2, 3), (0, 2), (1, 2)),
     layer(29, 128, 264, 1, (16, 32), 1, (2, 4)),
     layer(7, 256, 264, 1, (13, 11), 1),
+]
+
+# Less than a tile; edges all round; each axis unlike the others; a long sum; several waves; the widest reach.
+DENSE = [
+    layer(1, 8, 8, 1, (1, 1), 1),
+    layer(3, 136, 72, 1, (9, 11), 1, padding=(0, 1)),
+    layer(2, 64, 72, 1, (4, 5, 7), (2, 3, 2), 1, (1, 0, 2), (2, 1, 3)),
+    layer(3, 64, 40, 1, (5, 9, 8), (1, 2, 3), (2, 3, 1), (0, 1, 2)),
+    layer(1, 256, 200, 1, (6, 7), 3, padding=1),
+    layer(5, 64, 8, 1, (21, 23), (1, 2)),
+    layer(1, 64, 16, 1, (2, 17), (1, 3), 1, (0, 15), 15),
 ]
 
 
@@ -93,27 +104,48 @@ def test_triton_feeds_the_tensor_cores_by_wide_loads(
     assert wanted in assembly and not re.search(unwanted, assembly)
 
 
+def check_emulated(space, kernel, problems, multiprocessors, folder):
+    """With few multiprocessors, a block takes several tiles."""
+    with closing(open_backend(space, Settings(arch="sm_90"))) as backend:
+        facts = backend.device.facts | {"multiprocessors": multiprocessors}
+        backend.device = replace(backend.device, facts=facts)
+        emulated, build = Emulated(backend, kernel, folder), backend.build(kernel)
+    assert (build.status, build.resources.get("spills")) == ("ok", 0), build.message
+    for seed, problem in enumerate(problems):
+        check = emulated.check(problem, seed)
+        assert check.status == "ok", (problem, check.message)
+
+
 @pytest.mark.parametrize(
     ("traits", "values"),
     [
-        ({"direction": "forward"}, (3, 1, 1, 32, 16, 2, 2, 1)),
-        ({"direction": "data_gradient", "dtype": "bf16"}, (3, 2, 16, 32, 8, 2, 1, 2)),
-        ({"direction": "weight_gradient"}, (3, 2, 4, 32, 8, 2, 2, 4)),
+        ({"direction": "forward"}, (3, 1, 1, 32, 16, 2, 2, 1, 0)),
+        ({"direction": "data_gradient", "dtype": "bf16"}, (3, 2, 16, 32, 8, 2, 1, 2, 1)),
+        ({"direction": "weight_gradient"}, (3, 2, 4, 32, 8, 2, 2, 4, 1)),
     ],
 )
 def test_cuda_kernels_are_right_in_the_emulator_and_compile_without_spills(traits, values, tmp_path):
     space = load("conv/cuda")
     config = dict(zip(space.params, values, strict=True))
     problems = [space.problem(sizes | traits) for sizes in narrow_layers(config)]
-    kernel = space.kernel_for(space.config(config), problems[0])
-    with closing(open_backend(space, Settings(arch="sm_90"))) as backend:
-        # With so few multiprocessors, a block takes several tiles.
-        backend.device = replace(backend.device, facts=backend.device.facts | {"multiprocessors": 3})
-        emulated, build = Emulated(backend, kernel, tmp_path), backend.build(kernel)
-    assert (build.status, build.resources.get("spills")) == ("ok", 0), build.message
-    for seed, problem in enumerate(problems):
-        check = emulated.check(problem, seed)
-        assert check.status == "ok", (problem, check.message)
+    check_emulated(space, space.kernel_for(space.config(config), problems[0]), problems, 3, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("traits", "values"),
+    [
+        ({"direction": "forward"}, (64, 32, 8, 1, 0, 1, 2, 16, 32, 1)),
+        ({"direction": "data_gradient", "dtype": "bf16"}, (128, 64, 8, 2, 1, 2, 1, 1, 128, 0)),
+        ({"direction": "weight_gradient"}, (64, 128, 8, 1, 0, 2, 1, 256, 0, 1)),
+    ],
+)
+def test_dense_kernels_are_right_in_the_emulator_and_compile_without_spills(traits, values, tmp_path):
+    space = load("conv/cuda_dense")
+    config = space.config(dict(zip(space.params, values, strict=True)))
+    problems = [space.problem(sizes | traits) for sizes in DENSE]
+    if traits["direction"] == "data_gradient":
+        problems = [p for p in problems if p["stride_height"] == 1]
+    check_emulated(space, space.kernel_for(config, problems[0]), problems, 8, tmp_path)
 
 
 def configs(name, arch, direction):
@@ -144,6 +176,8 @@ def test_cuda_has_a_default_for_its_largest_filters_in_the_least_shared_memory(d
         ("conv/triton", layer(2**16, 2**16, 8, 1, (2**16, 2**16), 1), "max(1, in_channels) <= 2**31"),
         ("conv/cuda", layer(1, 8, 8, 8, (9, 9), 3, dilation=2), "dilation_height == 1"),
         ("conv/cuda", layer(1, 8, 16, 8, (9, 9), 3), "in_channels == out_channels"),
+        ("conv/cuda_dense", layer(1, 8, 8, 1, (40, 40), 3, dilation=8), "padding_height) <= 15"),
+        ("conv/cuda_dense", layer(2**16, 8, 8, 1, (2**24, 2**24), 1), "in_pixels"),
     ],
 )
 def test_what_a_space_cannot_do_is_refused_by_name(name, sizes, need):
@@ -194,4 +228,19 @@ def test_cuda_kernels_are_right_on_a_gpu():
             cases = narrow_layers(config)
             problems = [space.problem(sizes | traits) for sizes in [*cases, cases[1] | {"batch": 300}]]
             trials[space.kernel_for(config, problems[0])] = problems
+    assert list(faults_on_a_gpu(backend, trials)) == []
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("direction", DIRECTIONS)
+def test_dense_kernels_are_right_on_a_gpu(direction):
+    space, rng, trials = load("conv/cuda_dense"), random.Random(direction), {}
+    backend = open_backend(space, Settings())
+    if backend.device.arch != "sm_90":
+        pytest.skip("needs a Hopper GPU")
+    large = layer(37, 320, 328, 1, (19, 23), 3, padding=1)
+    for dtype in space.traits["dtype"]:
+        problems = [space.problem(s | {"direction": direction, "dtype": dtype}) for s in [large, *DENSE]]
+        problems = [p for p in problems if direction != "data_gradient" or p["stride_height"] == 1]
+        trials |= {draw_kernel(backend, problems[0], rng): problems for _ in range(10)}
     assert list(faults_on_a_gpu(backend, trials)) == []

@@ -9,8 +9,11 @@ import pytest
 from codegen.libraries import load
 
 import dse
+from dse.backends.nvidia import typical_gpu
 from dse.cli import main
 from dse.store.contents import read_store
+from dse.study.options import Options
+from dse.study.sites import space_for
 
 PROBLEMS = ["n=4096", "n=99", "n=256,repeats=2", "n=128,dtype=float64"]
 SIZES = [2**power for power in range(4, 14)]
@@ -164,3 +167,24 @@ def test_a_row_of_totals_is_no_space(folder, capsys):
 def test_what_takes_one_space_says_so(folder, capsys):
     Path("both.toml").write_text('target = ["axpy.py", "axpy_blocks.py"]')
     assert "are several spaces, and this takes one" in run(capsys, "spaces", "both.toml", status=2)
+
+
+@pytest.mark.parametrize(
+    ("arch", "targets", "race", "wanted"),
+    [
+        ("sm_90", "conv", True, "conv/triton + conv/cuda + conv/cuda_dense"),
+        ("sm_80", "conv", True, "conv/triton + conv/cuda"),
+        ("sm_80", "gemm", True, "gemm/triton"),
+        ("sm_90", "gemm", False, "gemm/triton"),
+        ("sm_90", ["conv", "conv/cuda"], True, "conv/triton + conv/cuda"),
+        (None, "conv", True, "conv/cpu"),
+    ],
+)
+def test_a_family_s_name_races_the_spaces_that_suit_the_gpu(monkeypatch, arch, targets, race, wanted):
+    for module in ("torch", "triton", "cuda.bindings"):
+        pytest.importorskip(module)
+    for module in ("nvidia", "triton"):
+        monkeypatch.setattr(
+            f"dse.backends.{module}.find_gpu", lambda: arch and (typical_gpu(arch), "0"), raising=False
+        )
+    assert space_for(targets, Options(), race).name == wanted

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dse.backends.tolerance import pieces, root_mean_square
+from dse.backends.tolerance import float_info, pieces, root_mean_square
 
 NEAR_MISS = 100  # times the tolerance
 _UNORDERED = ("torch.float8", "torch.uint16", "torch.uint32", "torch.uint64")  # torch has no < for these
@@ -24,7 +24,7 @@ class Expected:
             slack = (
                 xp.where(xp.isfinite(wanted), tolerance * self._size(wanted, piece), 0) if tolerance else 0
             )
-            self.low[piece], self.high[piece] = wanted - slack, wanted + slack
+            self.low[piece], self.high[piece] = self._held(wanted - slack), self._held(wanted + slack)
         undefined = reference != reference
         self._undefined = undefined if bool(undefined.any()) else None
 
@@ -74,6 +74,14 @@ class Expected:
             products += [float(found @ found), float(wanted @ wanted), float(found @ wanted)]
         spread = math.sqrt(products[0] * products[1])
         return max(errors), min(1.0, float(products[2]) / spread) if spread else None
+
+    def _held(self, bound: Any) -> Any:
+        """In a dtype that has no infinity, a bound past its range would become a NaN."""
+        dtype = self._output.dtype
+        if not str(dtype).endswith(("fn", "fnuz")):
+            return bound
+        largest = float((float_info if self._xp is np else self._xp.finfo)(dtype).max)
+        return bound.clip(-largest, largest)
 
     def _comparable(self, values: Any) -> Any:
         return values.to(self._reference.dtype) if str(values.dtype).startswith(_UNORDERED) else values

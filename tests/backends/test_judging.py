@@ -100,3 +100,12 @@ def test_dtypes_that_torch_cannot_compare_are_judged(dtype):
     assert expected.passing().all() and expected.accuracy()[0] == 0
     found.copy_(torch.tensor([1, 4, 8]))
     assert "1 of 3 elements, first at [1]: 4, not 2" in expected.explain()
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_a_bound_may_lie_past_the_range_of_fp8(library):
+    xp = pytest.importorskip(library)
+    dtype = (pytest.importorskip("ml_dtypes") if xp is np else xp).float8_e4m3fn
+    right = xp.asarray([-428.0, 448.0, 448.0, 448.0], dtype=xp.float64)
+    found = xp.asarray([-416.0, 448.0, 320.0, float("nan")], dtype=dtype)
+    assert Expected(xp, "c", found, right, 0.125, 100.0).passing().tolist() == [True, True, False, False]

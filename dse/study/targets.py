@@ -19,7 +19,7 @@ from dse.space.tables import read_text
 from dse.store.journal import is_store
 
 # Triton's spaces serve the most GPUs and traits. Composable Kernel's need the user's own build, so are named.
-ON_GPU = ("triton", "cuda", "cuda_dense")
+ON_GPU = ("triton", "cuda", "cuda_dense", "cuda_stem")
 PREFERRED = (*ON_GPU, "cpu")
 _SPACE_KEYS = re.compile('"(ConfigurationSpace|tile_config|tile_m)"', re.IGNORECASE)
 

@@ -11,6 +11,11 @@ FEATURES = _family.FEATURES | {
     "sums_pixels": "direction == 'weight_gradient'",
 }
 IS_FLAT = "depth == 1 and filter_depth == 1 and padding_depth == 0"
+# The blocks of a direct kernel that fit on a multiprocessor.
+ROOM = (
+    "min(8, 16384 // (tile_channels * thread_registers),"
+    " 1 + (device.shared_bytes - block_bytes) // (block_bytes + 1024))"
+)
 
 
 def by_direction(forward: str, data_gradient: str, weight_gradient: str) -> str:

@@ -19,7 +19,6 @@ PARAMS: dict[str, list[int]] = {
     "warp_rows": [2, 4, 7, 14],  # of 16 places each, so a narrow tile is twice as high
     "stages": [1, 2],  # a block for each tile, or as many as fit, with two tiles in shared memory
     "resident": [8, 6, 4, 3, 2, 1],  # the blocks that share a multiprocessor
-    "stream": [0, 1],  # the images that are read are the first to leave L2
 }
 PLANE = ("height", "width")
 WEIGHTS = "in_channels * filter_size**2 * group_width"
@@ -45,8 +44,7 @@ FEATURES = _gpu.FEATURES | {
     # Roughly what a thread needs so as not to spill.
     "thread_registers": "4 * filter_size * cdiv(terms, 2) + 56 if sums_pixels"
     " else filter_size * terms + 22 + (8 * filter_size if phases == 1 else 18 * filter_size - 30)",
-    "room": "min(8, 16384 // (tile_channels * thread_registers), 1 + (device.shared_bytes - block_bytes)"
-    " // (block_bytes + 1024))",
+    "room": _gpu.ROOM,
     "tiles_down": f"cdiv({places('height')}, tile_height)",
     "tiles_across": f"cdiv({places('width')}, tile_width)",
     "tiles": "batch * tiles_down * tiles_across",
@@ -77,10 +75,6 @@ SUPPORT = [
 TUNING = [
     # Fewer blocks leave fewer parts of the weight gradient to add up.
     "resident >= room - (room > 4) or (sums_pixels and resident <= 2)",
-    # Tiles are mostly full, and one of 8 × 8 places serves any size.
-    "tile_channels == 32 or 5 * slabs * tile_channels <= 6 * in_channels",
-    "(tile_width == 8 and tile_height == 8)"
-    f" or 2 * tiles_down * tiles_across * 16 * warp_rows <= 3 * {places('height')} * {places('width')}",
 ]
 
 
@@ -88,7 +82,7 @@ def defaults() -> Iterator[dict[str, int]]:
     kinds = product(PARAMS["filter_size"], PARAMS["stride"], PARAMS["group_width"])
     tiles = [(64, 16, 7), (32, 16, 7), (64, 8, 4), (32, 8, 4)]
     for kind, tile, resident in product(kinds, tiles, PARAMS["resident"]):
-        yield dict(zip(PARAMS, (*kind, *tile, 2, resident, 0), strict=True))
+        yield dict(zip(PARAMS, (*kind, *tile, 2, resident), strict=True))
 
 
 COUNTS = ["tiles", *_gpu.count("tiles_down"), *_gpu.count("tiles_across")]

@@ -62,7 +62,7 @@ template <int height, int width, int apart> struct Tile {
 
     static __device__ void fetch(uint4 *tile, const Images &images, Corner corner) {
         visit(images, corner, [=](int own, int further, Half *from, bool inside) {
-            copy_later<stream>(address(tile + own) + 16 * further, from, inside);
+            copy_later(address(tile + own) + 16 * further, from, inside);
         });
     }
 
@@ -73,6 +73,9 @@ template <int height, int width, int apart> struct Tile {
         });
     }
 };
+
+static __device__ int lane() { return threadIdx.x % 32; }
+static __device__ int warp() { return threadIdx.x / 32; }
 
 // A warp works on two strips of 8 places at once: side by side in a wide tile, or else one above the other.
 static __device__ int strip_row(int strip) { return tile_width == 8 ? strip * warp_rows : 0; }

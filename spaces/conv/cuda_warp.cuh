@@ -9,16 +9,9 @@
 #endif
 
 // Sixteen bytes, or zeros. A warp must wait and meet the others before it reads what they copied.
-template <bool evict_first> __device__ void copy_later(unsigned to, const void *from, bool inside) {
-    if constexpr (evict_first) {
-        unsigned long long policy;
-        asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-        asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;"
-                     ::"r"(to), "l"(from), "r"(inside ? 16 : 0), "l"(policy) : "memory");
-    } else {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(inside ? 16 : 0)
-                     : "memory");
-    }
+static __device__ void copy_later(unsigned to, const void *from, bool inside) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(inside ? 16 : 0)
+                 : "memory");
 }
 static __device__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int latest> __device__ void wait_for_copies_but() {

@@ -104,8 +104,6 @@ TUNING = [
     "not tma or (side >= 64 and min(tile_m, tile_n) >= (64 if axes or sums_pixels else 32))",
     "not tma or (stages >= 3 or (axes == 0 and accumulators >= 64 and not sums_pixels))",
     "not tma or stages <= 4 or (stage_bytes <= 32768 and not sums_pixels)",
-    "not (tma and axes) or 2 * out_pixels > tile_pixels * out_tiles",  # else the boxes are mostly empty
-    "not tma or side == 64 or side < 2 * group_side",
     # Gathering keeps addresses in registers, and only whole vectors are fetched ahead.
     "tma or (max(tile_m, tile_n) <= 128 and (tile_n if sums_pixels else tile_m) >= 64)",
     "tma or (stages == 2 if on_amd or is_scalar else stages in (3, 3 if merged or sums_pixels else 4))",

@@ -11,7 +11,7 @@ inline struct { std::vector<Copy> pending; int commits; } copies[MOST_THREADS];
 
 }  // namespace emulator
 
-template <bool evict_first> void copy_later(unsigned to, const void *from, bool inside) {
+inline void copy_later(unsigned to, const void *from, bool inside) {
     emulator::require(uintptr_t(from) % 16 == 0, "a copy's source is not aligned");
     auto &own = emulator::copies[emulator::self->number];
     uint4 *target = &emulator::in_shared<uint4>(to);

@@ -62,6 +62,19 @@ def narrow_layers(config):
     return [layer(b, c, c, c // group, extents, taps, stride, padding) for b, c, extents, padding in shapes]
 
 
+def stem_layers(config):
+    """Less than a tile, with the longest rows; many tiles; more padding than a filter needs."""
+    taps, stride, most = config["filter_size"], config["stride"], 8 * config["row_octets"]
+    return [
+        layer(1, 4, 8, 1, (1, 2), (taps, most // 4), stride, (taps // 2, most // 8)),
+        layer(2, 3, 72, 1, (31, 37), (taps, most // 3), stride, (taps // 2, 1)),
+        layer(3, 1, 32, 1, (9, 41), (taps, most - 7), (stride, 3), (taps, most + 5)),
+    ]
+
+
+LAYERS = {"conv/cuda": narrow_layers, "conv/cuda_stem": stem_layers}
+
+
 def test_each_triton_kernel_is_right_in_the_interpreter():
     odd = layer(2, 3, 5, 1, (3, 2, 5), (2, 1, 3), (1, 1, 2), (0, 0, 2), (2, 1, 2))
     narrow, boxed = (
@@ -117,17 +130,19 @@ def check_emulated(space, kernel, problems, multiprocessors, folder):
 
 
 @pytest.mark.parametrize(
-    ("traits", "values"),
+    ("name", "traits", "values"),
     [
-        ({"direction": "forward"}, (3, 1, 1, 32, 16, 2, 2, 1, 0)),
-        ({"direction": "data_gradient", "dtype": "bf16"}, (3, 2, 16, 32, 8, 2, 1, 2, 1)),
-        ({"direction": "weight_gradient"}, (3, 2, 4, 32, 8, 2, 2, 4, 1)),
+        ("conv/cuda_stem", {"direction": "forward"}, (7, 2, 3, 64, 4, 2)),
+        ("conv/cuda_stem", {"direction": "weight_gradient", "dtype": "bf16"}, (3, 1, 2, 32, 7, 2)),
+        ("conv/cuda", {"direction": "forward"}, (3, 1, 1, 32, 16, 2, 2, 1)),
+        ("conv/cuda", {"direction": "data_gradient", "dtype": "bf16"}, (3, 2, 16, 32, 8, 2, 1, 2)),
+        ("conv/cuda", {"direction": "weight_gradient"}, (3, 2, 4, 32, 8, 2, 2, 4)),
     ],
 )
-def test_cuda_kernels_are_right_in_the_emulator_and_compile_without_spills(traits, values, tmp_path):
-    space = load("conv/cuda")
+def test_direct_kernels_are_right_in_the_emulator_and_compile_without_spills(name, traits, values, tmp_path):
+    space = load(name)
     config = dict(zip(space.params, values, strict=True))
-    problems = [space.problem(sizes | traits) for sizes in narrow_layers(config)]
+    problems = [space.problem(sizes | traits) for sizes in LAYERS[name](config)]
     check_emulated(space, space.kernel_for(space.config(config), problems[0]), problems, 3, tmp_path)
 
 
@@ -217,15 +232,18 @@ def test_triton_kernels_are_right_on_a_gpu():
 
 
 @pytest.mark.gpu
-def test_cuda_kernels_are_right_on_a_gpu():
-    space, rng, trials = load("conv/cuda"), random.Random(0), {}
+@pytest.mark.parametrize(
+    ("name", "directions"), [("conv/cuda", DIRECTIONS), ("conv/cuda_stem", DIRECTIONS[::2])]
+)
+def test_direct_kernels_are_right_on_a_gpu(name, directions):
+    space, rng, trials = load(name), random.Random(0), {}
     backend = open_backend(space, Settings())
-    for traits in ({"direction": way, "dtype": dtype} for way in DIRECTIONS for dtype in ("fp16", "bf16")):
+    for traits in ({"direction": way, "dtype": dtype} for way in directions for dtype in ("fp16", "bf16")):
         listed = Configs(
             space, backend.device.scope, space.problem(CASES["dense"] | traits).only(space.traits)
         )
         for config in map(listed.config, rng.sample(list(listed.listing.rows), 15)):
-            cases = narrow_layers(config)
+            cases = LAYERS[name](config)
             problems = [space.problem(sizes | traits) for sizes in [*cases, cases[1] | {"batch": 300}]]
             trials[space.kernel_for(config, problems[0])] = problems
     assert list(faults_on_a_gpu(backend, trials)) == []

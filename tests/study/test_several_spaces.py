@@ -172,8 +172,8 @@ def test_what_takes_one_space_says_so(folder, capsys):
 @pytest.mark.parametrize(
     ("arch", "targets", "race", "wanted"),
     [
-        ("sm_90", "conv", True, "conv/triton + conv/cuda + conv/cuda_dense"),
-        ("sm_80", "conv", True, "conv/triton + conv/cuda"),
+        ("sm_90", "conv", True, "conv/triton + conv/cuda + conv/cuda_dense + conv/cuda_stem"),
+        ("sm_80", "conv", True, "conv/triton + conv/cuda + conv/cuda_stem"),
         ("sm_80", "gemm", True, "gemm/triton"),
         ("sm_90", "gemm", False, "gemm/triton"),
         ("sm_90", ["conv", "conv/cuda"], True, "conv/triton + conv/cuda"),

@@ -30,7 +30,7 @@ def compiler_version() -> str:
         from dse.backends.cuda_compiler import version
     except ImportError as error:
         raise MachineError(
-            f'CUDA kernels need {error.name}; install dse with its extra: pip install ".[cuda]"'
+            f"CUDA kernels need the Python package {error.name}; get it with: pip install 'dse-tuner[cuda]'"
         ) from None
     return version()
 

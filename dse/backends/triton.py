@@ -21,7 +21,7 @@ def package_version(name: str) -> str:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
         raise MachineError(
-            f'Triton kernels need {name}; install dse with its extra: pip install ".[triton]"'
+            f"Triton kernels need the package {name}; get it with: pip install 'dse-tuner[triton]'"
         ) from None
 
 

@@ -52,7 +52,7 @@ class StudyFlags:
     cache
         Time with a cold or warm cache; by default warm on a CPU and cold on a GPU.
     arch
-        Hold a CPU to an architecture, such as x86-64-v3 for AVX2.
+        Hold a CPU to an architecture, such as x86-64-v3 for AVX2, or name CK's GPU, such as gfx942.
     timeout
         The seconds that one run of a candidate may take; 10 by default.
     build_timeout

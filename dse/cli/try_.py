@@ -29,7 +29,7 @@ def try_(
     config
         Values such as tile_m=6,unroll=4. The rest come from the space's default.
     problem
-        Sizes and traits, such as m=64,n=768,k=768.
+        Sizes and traits, such as m=64,n=768,k=768; by default the space's first example.
     threads
         As for dse tune, like the four options below.
     programs

@@ -102,9 +102,7 @@ def connect(address: str) -> Iterator[Connection]:
         import dask
         from distributed import Client
     except ImportError:
-        raise MachineError(
-            '--scheduler needs Dask; install dse with its extra: pip install ".[cluster]"'
-        ) from None
+        raise MachineError("--scheduler needs Dask; get it with: pip install 'dse-tuner[cluster]'") from None
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
         for logger in map(logging.getLogger, ("distributed", "tornado", "asyncio")):

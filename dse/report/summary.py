@@ -156,7 +156,12 @@ def conclusions(receipt: Receipt) -> list[Text]:
         gains = f"{overall[0]:.2f}× the baseline by geometric mean, {overall[1]:.2f}× in total time"
         is_chief = receipt.objective == "time"
         lines.append(text(f"{'' if is_chief else 'In speed, '}{gains}: {tally}.", "bold" * is_chief))
-    if rated := [(e.weight, e.default_speedup) for e in receipt.problems if e.default_speedup and e.weight]:
+    effort = receipt.effort
+    is_unsearched = 0 < effort.trials <= len(receipt.problems) and effort.stopped.endswith("budget is spent")
+    if is_unsearched:
+        advice = "Give it a larger budget, or fewer or smaller problems."
+        lines.append(text(f"Nothing was searched: each problem had one trial. {advice}", "yellow"))
+    elif rated := [(e.weight, e.default_speedup) for e in receipt.problems if e.default_speedup and e.weight]:
         mean = math.exp(sum(w * math.log(gain) for w, gain in rated) / sum(w for w, _ in rated))
         least, most = (pick(gain for _, gain in rated) for pick in (min, max))
         span = f", from {least:.2f}× to {most:.2f}×" if len(rated) > 1 else ""
@@ -177,7 +182,7 @@ def conclusions(receipt: Receipt) -> list[Text]:
     elif errors := [(e.error, e.tolerance) for e in receipt.problems if e.error is not None]:
         error, tolerance = max(errors)
         lines.append(text(f"Largest error against the reference: {error:.2g} (tolerance {tolerance:.2g})."))
-    if (efficiency := receipt.rule.efficiency) is not None:
+    if (efficiency := receipt.rule.efficiency) is not None and not is_unsearched:
         worst = f"{receipt.rule.worst_efficiency or 0:.0%} at worst"
         lines.append(
             text(

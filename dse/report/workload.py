@@ -34,8 +34,6 @@ _ALWAYS_SHOWN = {
 _SHORT_WORDS = {
     "channels_first": "first",
     "channels_last": "last",
-    "data_gradient": "data",
-    "weight_gradient": "weight",
 }
 
 

@@ -135,9 +135,8 @@ class Configs:
             return
         constraints, where = self.space.constraints, f" for {problem}" if problem else ""
         for rule in (one for one in constraints if one.names.isdisjoint(self._values)):
-            if (asked := Point({n: v for n, v in problem.items() if n in rule.names})) and not rule.value(
-                {**self.scope, **problem}
-            ):
+            asked = Point({n: v for n, v in {**problem, **self.scope}.items() if n in rule.names})
+            if asked and not rule.value({**self.scope, **problem}):
                 raise InputError(f'{self.space.name} does not support {asked}: it needs "{rule.text}"')
         for index, constraint in enumerate(constraints):
             if not self.enumerate(constraints[: index + 1], problem, counting=True).count:

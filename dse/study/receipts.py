@@ -214,7 +214,7 @@ def _method(lab: Lab, measured: list[Problem]) -> parts.Method:
         baseline = {"name": " or ".join(names), **lab.runner.describe_baseline(next(iter(owners)))}
         if space.defaults and not all(map(space.has_baseline, measured)):
             baseline["otherwise"] = "the default config"
-    elif space.defaults:
+    elif space.defaults and measured:
         baseline = {"name": "the default config", "config": " or ".join(map(str, space.defaults))}
     return parts.Method(
         cache=backend.cache,

@@ -1,6 +1,6 @@
 """How much of a time budget the search leaves to the finals."""
 
-from dse.space.records import Trial
+from dse.space.records import Config, Problem, Trial
 from dse.study.lab import Lab
 from dse.study.vetting import vet
 
@@ -17,17 +17,27 @@ class Reserve:
         self._lab, self._seconds = lab, seconds
         self._is_metered = lab.backend.settings.energy and lab.backend.energy == "metered"
         self._share = share * (2 if self._is_metered else 1)
-        self._kernels = min(lab.task.kernels or len(lab.task.weights), len(lab.task.weights))
-        self._is_rehearsed = not (share and lab.space.kernel.runnable and self._kernels > FEW_KERNELS)
+        self._most_kernels = min(lab.task.kernels or len(lab.task.weights), len(lab.task.weights))
+        self._is_rehearsed = not (share and lab.space.kernel.runnable and self._most_kernels > FEW_KERNELS)
+        self._leaders: dict[Problem, Config] = {}  # of this run
 
     def seconds(self) -> float:
         lab, metering_s = self._lab, METERING_S * self._is_metered
         races_s = 6 + sum(min(4.5, 0.3 + 0.5 * time_ms) + metering_s for time_ms in lab.best_ms.values())
-        checks_s = self._kernels * (lab.vetting_s + lab.profiling_s)
+        leaders = {lab.space.kernel_for(config, problem) for problem, config in self._leaders.items()}
+        unknown = len(lab.task.weights) - len(self._leaders)
+        kernels = min(self._most_kernels, len(leaders) + unknown + FEW_KERNELS)  # fallbacks, and upsets
+        checks_s = kernels * (lab.vetting_s + lab.profiling_s)
         return min(MOST * self._seconds, min(self._share * self._seconds, races_s) + checks_s)
 
-    def rehearse(self, trial: Trial) -> None:
-        """Once, with a trial that has just passed. Only the cost counts: the finals do their own judging."""
+    def hear(self, trial: Trial) -> None:
+        """Of a trial that has just passed."""
+        if trial.steady_ms == self._lab.best_ms.get(trial.problem):
+            self._leaders[trial.problem] = trial.config
+        self._rehearse(trial)
+
+    def _rehearse(self, trial: Trial) -> None:
+        """Once. Only the cost counts: the finals do their own judging."""
         lab = self._lab
         if self._is_rehearsed or lab.elapsed_s < REHEARSE_AT * self._seconds:
             return

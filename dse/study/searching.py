@@ -150,4 +150,4 @@ class Searching:
             self._search.tell(trial)
             if trial.time_ms and trial.run_ms:
                 self._runs_ms.append(trial.run_ms)
-                self._reserve.rehearse(trial)
+                self._reserve.hear(trial)

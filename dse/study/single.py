@@ -22,7 +22,7 @@ from dse.study.vetting import vet
 
 def try_config(space: Space, config_text: str, problem_text: str, options: Options, emit: Listener) -> Trial:
     """It gets every check that a finalist does. Values left out come from the space's default."""
-    problem = space.problem(problem_text)
+    problem = space.examples[0] if space.examples and not problem_text else space.problem(problem_text)
     backend = open_backend(space, make_settings(space, options, [problem]))
     backend.require_hardware()
     default = Configs(space, backend.device.scope, problem.only(space.traits)).default(problem)

@@ -48,7 +48,7 @@ def verify_receipt(receipt: Receipt, space: Moved, local: Settings, emit: Listen
         for entry, member in zip(receipt.spaces, members(backend.space), strict=True)
     )
     for then, now in (pair for pair in dict.fromkeys(compilers) if pair[0] != pair[1]):
-        emit(Note(f"The receipt was built with {then}; this is {now}."))
+        emit(Note(f"The compiler differs. In the receipt: {then}. Here: {now}."))
     # The user's own build may not bear two runs at once.
     builder = Builder(backend, 1 if local.build_command else usable_cores())
     with device_lock(backend.lock_name, lambda text: emit(Note(text))), closing(Runner(backend)) as runner:

@@ -30,6 +30,7 @@ def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[s
     skipped: dict[str, list[Entry]] = defaultdict(list)
     simplified: dict[str, list[Entry]] = defaultdict(list)
     rescued: dict[str, float] = defaultdict(float)  # the work that each override would bring in
+    kept_work = 0.0
     for entry in workload.entries:
         try:
             values, changes = _fit(entry, space)
@@ -42,16 +43,19 @@ def bind(workload: Workload, space: Space) -> tuple[dict[Problem, float], list[s
         except InputError as error:
             raise InputError(f"{entry.origin or workload.source}: {error}") from None
         weights[problem] = weights.get(problem, 0) + entry.weight
+        kept_work += entry.work
         for change in changes:
             simplified[change].append(entry)
     notes = [
         f"Skipped {_amount(group, workload)}: {cause}{_examples(group, space)}."
         for cause, group in skipped.items()
     ]
+    setting = max(filter(None, rescued), key=rescued.__getitem__, default="")
     if not weights:
-        setting = max(filter(None, rescued), key=rescued.__getitem__, default="")
         advice = [f"Try {setting}."] if setting else []
         raise InputError(" ".join([f"{workload.source} has no problem for {space.name}.", *notes, *advice]))
+    if setting and rescued[setting] > kept_work:
+        notes.append(f"More work is skipped than tuned. Try {setting}.")
     notes += [f"Simplified {_amount(group, workload)}: {change}." for change, group in simplified.items()]
     return weights, notes
 

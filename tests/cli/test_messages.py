@@ -96,3 +96,15 @@ def test_markup_and_control_characters_stay_text(folder, command):
     assert "[red]x[/red]" in printed.stdout
     assert "tile=[/b]" in printed.stdout
     assert "\x1b" not in printed.stdout + printed.stderr
+
+
+def test_a_budget_of_one_trial_for_each_problem_says_that_nothing_was_searched(folder, capsys):
+    for trials, is_said in ((1, True), (3, False)):
+        assert main(["tune", "axpy.py", "--problem=n=64", f"--trials={trials}"]) == 0
+        assert ("Nothing was searched" in capsys.readouterr().out) == is_said
+
+
+def test_a_gpu_that_a_space_rules_out_is_named(capsys):
+    pytest.importorskip("cuda.bindings")
+    assert main(["build", "gemm/cuda", "--arch=sm_80"]) == 2
+    assert "does not support device.compute_capability=80" in capsys.readouterr().err

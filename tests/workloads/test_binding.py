@@ -37,6 +37,7 @@ def test_what_the_space_cannot_express_is_skipped_by_name(read):
         "Skipped 1 gemm problem (7 calls): gemm/cpu has no size batch (batch=4,m=1,n=2,k=3).",
         "Skipped 1 gemm problem (1 call): gemm/cpu has no dtype=bf16, only fp32, fp16 (m=1,n=2,k=3).",
         "Skipped 1 conv problem (1 call): gemm/cpu is for gemm.",
+        "More work is skipped than tuned. Try --set batch=1.",
         "Simplified 1 gemm problem (2 calls): the bias was dropped, since gemm/cpu has none.",
     ]
 

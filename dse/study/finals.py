@@ -58,6 +58,7 @@ class Finals:
         for traits in dict.fromkeys(problem.only(lab.space.traits) for problem in weights):
             self._add_fallback(traits, weights)
         if lab.plan.options.search and not lab.interrupted:
+            self._add_defaults(weights)
             self._spread(self._choose(weights), weights)
         # Vetting comes after the races, which change the choice. If it bars winners, their rivals race again.
         for _ in range(2 if lab.space.kernel.runnable and not lab.interrupted else 0):
@@ -158,6 +159,15 @@ class Finals:
         for kernel, problem in untried[:FALLBACK_ATTEMPTS]:
             if self._try(kernel, problem):
                 break
+
+    def _add_defaults(self, weights: Mapping[Problem, float]) -> None:
+        """A search that was cut short may not have come to them, and a slower kernel would ship."""
+        lab = self._lab
+        defaults = {p: default_kernel(lab.backend, p) for p in weights if lab.space.kernel.runnable}
+        untried = {p: k for p, k in defaults.items() if k and (k.config, p) not in lab.store.trials}
+        for problem, kernel in untried.items():
+            if lab.trials_left > 0 and kernel not in lab.barred:
+                self._try(kernel, problem)
 
     def _widen(self, times: Mapping[Problem, Mapping[Kernel, float]]) -> bool:
         """Tries a general kernel on the problems that lack it, so that fewer can serve them all."""

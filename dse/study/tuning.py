@@ -97,6 +97,8 @@ def _run_lab(lab: Lab) -> list[Receipt]:
         options, earlier = lab.plan.options, list(lab.store.trials.values())
         budget = options.trials, options.seconds
         _note_shares(lab)
+        if lab.backend.settings.energy and lab.backend.energy == "metered" and lab.backend.cache == "cold":
+            lab.emit(Note("Energy is read with a warm cache; --cache warm makes the search agree with that."))
         lab.emit(Started(lab.space, lab.backend.device, lab.task.weights, earlier, *budget, lab.plan.store))
         return conclude(lab, _search(lab))
 

@@ -7,6 +7,7 @@ import pytest
 
 import dse
 from dse.receipt.receipt import schema
+from dse.store.contents import read_store
 from dse.study.lab import Lab
 from dse.study.vetting import Clearance
 
@@ -187,3 +188,12 @@ def test_a_time_budget_has_room_for_the_checks_of_every_finalist(folder, monkeyp
         space, problem=[{"kind": k} for k in kinds], seconds=100, sampler="random", progress=False
     )
     assert len(checked) == 1 + len(kinds) and 70 <= receipt.effort.elapsed_s <= 100
+
+
+def test_a_search_that_is_cut_short_still_tries_the_default_config(folder):
+    default = {"vector_width": 4, "unroll": 2}
+    dse.tune("axpy.py", problem=["n=64"], sampler="exhaustive", trials=1, store="store")
+    edit("axpy.py", "    kernel=", f"    default={default},\n    kernel=")
+    dse.tune("axpy.py", problem=["n=64"], seconds=1e-6, store="store")
+    ((_, trials),) = read_store(Path("store")).listed()
+    assert [dict(trial.config) for trial in trials[1:]] == [default]

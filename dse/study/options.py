@@ -14,6 +14,7 @@ from dse.space.errors import InputError, suggestion
 from dse.space.loading import bundled_folder
 from dse.space.records import Minimize, Objective, Value
 
+STUDY_FILE_VERSION = 1
 _LISTS = ("problem", "workload", "where", "set", "tokens", "prior", "profile")
 _PATHS = ("workload", "prior", "store", "out", "programs")
 _CHOICES = {"minimize": ("total", "relative"), "objective": ("time", "energy"), "cache": ("cold", "warm")}
@@ -97,6 +98,8 @@ def _read_study_file(path: Path) -> tuple[str | list[str], dict[str, Any]]:
         path = bundled_folder("studies") / path.name
     table = {name.lower(): value for name, value in read_toml(path, "study file").items()}
     try:
+        if (version := table.pop("version", 1)) not in (STUDY_FILE_VERSION, str(STUDY_FILE_VERSION)):
+            raise InputError(f"it is of version {version}, and this dse reads version {STUDY_FILE_VERSION}")
         target = next(
             (table.pop(key) for key in ("target", "targets", "space", "spaces") if key in table), None
         )

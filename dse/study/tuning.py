@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
@@ -110,9 +111,9 @@ def _note_shares(lab: Lab) -> None:
     )
     for member in members(lab.space):
         if (count := taken.get(member.name, 0)) < total:
-            objections = filter(None, map(member.objection, lab.task.weights))
+            objections = Counter(filter(None, map(member.objection, lab.task.weights)))
             share = f"{count or 'none'} of the {counted(total, 'problem')}"
-            cause = next(objections, "has no config for the rest")
+            cause = max(objections, key=objections.__getitem__, default="has no config for the rest")
             lab.emit(Note(f"{member.name} takes {share}: it {cause}.", warning=not count))
 
 

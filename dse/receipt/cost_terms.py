@@ -99,13 +99,13 @@ def find_factors(space: Space, scope: Mapping[str, Any], shape: tuple[int, int])
     largest = {**scope, **{name: np.full((1, 1), float(limits.SIZE)) for name in space.sizes}}
     items, columns, seen = list[Factor](), [], set()
     for expression, is_declared in _offers(space, scope):
-        operations = _dearest_operations(expression, space)
         values, bound = _numbers(expression, real), _numbers(expression, largest)
-        if operations is None or values is None or bound is None or bound.max() > LARGEST_FACTOR:
+        if values is None or bound is None or bound.max() > LARGEST_FACTOR:
             continue
         values = np.broadcast_to(values, shape)
         pattern = (values / np.maximum(values.max(axis=1, keepdims=True), 1e-300)).astype(np.float32)
-        if np.ptp(values, axis=1).any() and pattern.tobytes() not in seen and len(items) < FACTORS:
+        is_new = np.ptp(values, axis=1).any() and pattern.tobytes() not in seen and len(items) < FACTORS
+        if is_new and (operations := _dearest_operations(expression, space)) is not None:
             seen.add(pattern.tobytes())
             items.append(Factor(expression, is_declared, operations, _growth(expression, space, scope)))
             columns.append(values)

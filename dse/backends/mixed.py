@@ -49,7 +49,8 @@ class MixedBackend(Backend):
 
     def __init__(self, space: Space, settings: Settings) -> None:
         super().__init__(space, settings)
-        self._parts = {member.name: self._open(member) for member in members(space)}
+        busy = sum(not all(map(member.objection, settings.problems)) for member in members(space))
+        self._parts = {member.name: self._open(member, max(1, busy)) for member in members(space)}
         parts = self._parts.values()
         self._first = first = next(iter(parts))
         self.cache, self.lock_name = first.cache, first.lock_name
@@ -59,10 +60,9 @@ class MixedBackend(Backend):
         self.compiles = any(part.compiles for part in parts)
         self.alignment_bytes = max(part.alignment_bytes for part in parts)
 
-    def _open(self, member: Member) -> Backend:
+    def _open(self, member: Member, benches: int) -> Backend:
         problems = (member.own_fields(p) for p in self.settings.problems if not member.objection(p))
-        busy = sum(not all(map(one.objection, self.settings.problems)) for one in members(self.space))
-        own = replace(self.settings, problems=tuple(problems), benches=max(1, busy))
+        own = replace(self.settings, problems=tuple(problems), benches=benches)
         return open_backend(member.space, own)
 
     def part(self, member: Member) -> Backend:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from itertools import compress
 from statistics import median
 
@@ -46,6 +47,7 @@ class Finals:
             problem: {k: _time(t) for k, t in own.items()} for problem, own in self._trials.items()
         }
         self._fallbacks = Fallbacks(lab.task)
+        self._default = cache(partial(default_kernel, lab.backend))
         self._widened: set[Kernel] = set()
         self._raced: set[Problem] = set()
         self._doubted: dict[Kernel, Problem] = {}  # wrong on an untuned size
@@ -163,10 +165,9 @@ class Finals:
     def _add_defaults(self, weights: Mapping[Problem, float]) -> None:
         """A search that was cut short may not have come to them, and a slower kernel would ship."""
         lab = self._lab
-        defaults = {p: default_kernel(lab.backend, p) for p in weights if lab.space.kernel.runnable}
-        untried = {p: k for p, k in defaults.items() if k and (k.config, p) not in lab.store.trials}
-        for problem, kernel in untried.items():
-            if lab.trials_left > 0 and kernel not in lab.barred:
+        for problem in weights if lab.space.kernel.runnable else ():
+            kernel = self._default(problem) if lab.trials_left > 0 else None
+            if kernel and (kernel.config, problem) not in lab.store.trials and kernel not in lab.barred:
                 self._try(kernel, problem)
 
     def _widen(self, times: Mapping[Problem, Mapping[Kernel, float]]) -> bool:
@@ -269,7 +270,7 @@ class Finals:
         clocked = sorted(times, key=lambda kernel: trials[kernel].time_ms or 0)[:2]
         chosen = [kernel for kernel in ranked if kernel in choice.kernels][:4]
         field = [k for k in dict.fromkeys(ranked[:FINALISTS] + clocked + chosen) if times[k] <= limit]
-        default = default_kernel(self._lab.backend, problem)
+        default = self._default(problem)
         return field + [k for k in times if k == default and k not in field and times[k] <= 2 * limit]
 
     def _take_heat(self, problem: Problem, field: list[Kernel], heat: Heat) -> None:
@@ -285,7 +286,7 @@ class Finals:
         """Times each problem's kernel afresh, beside the baseline. False if one of them failed."""
         lab = self._lab
         winners = {p: lab.entrant(k) for p, k in choice.assignment.items() if (k, p) not in self.results}
-        defaults = {problem: default_kernel(lab.backend, problem) for problem in winners}
+        defaults = {problem: self._default(problem) for problem in winners}
         baselines = {p: lab.entrant(k) for p, k in defaults.items() if k and k not in lab.barred}
         profiled, self._owed_s = self._profile_all({winner.kernel for winner in winners.values()}), 0.0
 

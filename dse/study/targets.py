@@ -19,7 +19,7 @@ from dse.space.tables import read_text
 from dse.store.journal import is_store
 
 # Triton's spaces serve the most GPUs and traits. Composable Kernel's need the user's own build, so are named.
-ON_GPU = ("triton", "cuda", "cuda_dense", "cuda_stem")
+ON_GPU = ("triton", "cuda")
 PREFERRED = (*ON_GPU, "cpu")
 _SPACE_KEYS = re.compile('"(ConfigurationSpace|tile_config|tile_m)"', re.IGNORECASE)
 
@@ -43,9 +43,10 @@ def load_contenders(targets: Target | Sequence[Target]) -> Space:
     """As `load_spaces`, but a family's name alone stands for all its spaces that work on the GPU here."""
     first, *others = listed(targets)
     alone = not others and not isinstance(first, Space) and not Path(first).is_file()
-    family = map(load_space_file, _family(str(first), ON_GPU) if alone else ())
-    working = [space for space in family if obstacle(space) is None]
-    return mix(working) if working else load_spaces(targets)
+    if not (alone and (family := _family(str(first)))):
+        return load_spaces(targets)
+    working = [space for space in map(load_space_file, _family(str(first), ON_GPU)) if not obstacle(space)]
+    return mix(working) if working else load_space_file(family[-1])
 
 
 def listed(targets: Target | Sequence[Target] | None) -> list[Target]:
@@ -106,9 +107,9 @@ def obstacle(space: Space) -> str | None:
 
 
 def _family(name: str, backends: Sequence[str] = PREFERRED) -> list[Path]:
-    """The spaces that a family's name may stand for, the most preferred first."""
-    bundled = bundled_spaces()
-    return [bundled[key] for backend in backends if (key := f"{name}/{backend}") in bundled]
+    """The spaces that a family's name may stand for, the most preferred first. Backends begin their names."""
+    bundled = bundled_spaces().items()
+    return [path for backend in backends for key, path in bundled if key.startswith(f"{name}/{backend}")]
 
 
 def _best(family: list[Path]) -> Space:

@@ -1,10 +1,20 @@
 """What the GPU spaces share."""
 
+from typing import Any
+
 import dse
 
-from . import _family
+from . import _baseline, _family, _reference
 
-PROBLEM = _family.problem(["fp16", "bf16"])
+OPERATION: dict[str, Any] = {
+    "problem": _family.problem(["fp16", "bf16"]),
+    "arguments": _family.arrays,
+    "reference": _reference.reference,
+    "baseline": _baseline.pytorch,
+    "shapes": _family.shapes,
+    "flops": _family.FLOPS,
+    "bytes": _family.BYTES,
+}
 FEATURES = _family.FEATURES | {
     "is_forward": "direction == 'forward'",
     "is_backward": "direction == 'data_gradient'",
@@ -25,6 +35,18 @@ def by_direction(forward: str, data_gradient: str, weight_gradient: str) -> str:
 def count(size: str) -> list[str]:
     """The parameters of a Count in cuda_count.cuh."""
     return [size, f"2**62 // {size} + 1"]
+
+
+def walk(entry: str, when: str, parameters: list[str]) -> dse.Launch:
+    """That of a direct kernel, which is built on cuda_walk.cuh."""
+    return dse.Launch(
+        entry,
+        grid=["slabs", "splits"],
+        when=when,
+        block="4 * tile_channels",
+        shared_bytes="block_bytes",
+        parameters=parameters,
+    )
 
 
 def add_parts(weights: str, parts: str, when: str) -> dse.Launch:

@@ -7,7 +7,7 @@ import numpy as np
 
 import dse
 
-from . import _baseline, _family, _gpu, _reference
+from . import _family, _gpu
 
 PARAMS: dict[str, list[int]] = {
     # Constraints tie these three to the problem.
@@ -96,19 +96,11 @@ GRADIENTS = [
 
 
 def walk(entry: str, direction: str, arrays: list[str], sizes: list[str]) -> dse.Launch:
-    return dse.Launch(
-        entry,
-        grid=["slabs", "splits"],
-        when=f"direction == '{direction}'",
-        block="4 * tile_channels",
-        shared_bytes="block_bytes",
-        parameters=[*arrays, "in_channels", *sizes, *COUNTS],
-    )
+    return _gpu.walk(entry, f"direction == '{direction}'", [*arrays, "in_channels", *sizes, *COUNTS])
 
 
 space = dse.Space(
     name="conv/cuda",
-    problem=_gpu.PROBLEM,
     params=PARAMS,
     features=FEATURES,
     constraints=[*SUPPORT, *TUNING],
@@ -124,11 +116,6 @@ space = dse.Space(
         workspaces={"partials": dse.Workspace(f"splits * {WEIGHTS}", np.float32, when="sums_pixels")},
         reference_on_device=True,
     ),
-    arguments=_family.arrays,
-    reference=_reference.reference,
-    baseline=_baseline.pytorch,
-    shapes=_family.shapes,
-    flops=_family.FLOPS,
-    bytes=_family.BYTES,
+    **_gpu.OPERATION,
     examples=[_gpu.layer(128, 32, 56, 3), _gpu.layer(512, 32, 14, 3), _gpu.layer(96, 96, 56, 7)],
 )

@@ -4,7 +4,7 @@ import numpy as np
 
 import dse
 
-from . import _baseline, _family, _gpu, _reference
+from . import _family, _gpu
 from ._gpu import by_direction
 
 PARAMS: dict[str, list[int]] = {
@@ -134,7 +134,6 @@ def launch(direction: str, result: str, when: str) -> dse.Launch:
 
 space = dse.Space(
     name="conv/cuda_dense",
-    problem=_gpu.PROBLEM,
     params=PARAMS,
     features=FEATURES,
     constraints=[*SUPPORT, *TUNING],
@@ -159,11 +158,6 @@ space = dse.Space(
         },
         reference_on_device=True,
     ),
-    arguments=_family.arrays,
-    reference=_reference.reference,
-    baseline=_baseline.pytorch,
-    shapes=_family.shapes,
-    flops=_family.FLOPS,
-    bytes=_family.BYTES,
+    **_gpu.OPERATION,
     examples=[_gpu.layer(64, 1, 56, 3), _gpu.layer(256, 1, 14, 3)],
 )

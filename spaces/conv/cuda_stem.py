@@ -6,7 +6,7 @@ import numpy as np
 
 import dse
 
-from . import _baseline, _family, _gpu, _reference
+from . import _family, _gpu
 
 PARAMS: dict[str, list[int]] = {
     # Constraints tie these three to the problem.
@@ -58,21 +58,8 @@ SIZES = [
 ]
 KINDS = product(PARAMS["filter_size"], PARAMS["stride"], PARAMS["row_octets"])
 
-
-def walk(arrays: list[str], when: str) -> dse.Launch:
-    return dse.Launch(
-        "convolve",
-        grid=["slabs", "splits"],
-        when=when,
-        block="4 * tile_channels",
-        shared_bytes="block_bytes",
-        parameters=[*arrays, *SIZES],
-    )
-
-
 space = dse.Space(
     name="conv/cuda_stem",
-    problem=_gpu.PROBLEM,
     params=PARAMS,
     features=FEATURES,
     constraints=CONSTRAINTS,
@@ -80,19 +67,14 @@ space = dse.Space(
     kernel=dse.Cuda(
         "cuda_stem.cu",
         [
-            walk(["x", "y", "w"], "is_forward"),
-            walk(["x", "grad_y", "partials"], "sums_pixels"),
+            _gpu.walk("convolve", "is_forward", ["x", "y", "w", *SIZES]),
+            _gpu.walk("convolve", "sums_pixels", ["x", "grad_y", "partials", *SIZES]),
             _gpu.add_parts(WEIGHTS, "splits", "sums_pixels"),
         ],
         workspaces={"partials": dse.Workspace(f"splits * {WEIGHTS}", np.float32, when="sums_pixels")},
         reference_on_device=True,
     ),
-    arguments=_family.arrays,
-    reference=_reference.reference,
-    baseline=_baseline.pytorch,
-    shapes=_family.shapes,
-    flops=_family.FLOPS,
-    bytes=_family.BYTES,
+    **_gpu.OPERATION,
     examples=[
         "batch=32,in_channels=3,out_channels=64,height=224,width=224,filter_height=7,filter_width=7,"
         "stride_height=2,stride_width=2,padding_height=3,padding_width=3"

@@ -8,7 +8,7 @@ import numpy as np
 
 import dse
 
-from . import _baseline, _family, _gpu, _reference
+from . import _baseline, _family, _gpu
 from ._gpu import by_direction
 
 PARAMS: dict[str, list[int]] = {
@@ -154,7 +154,6 @@ def box_map(array: str, when: str) -> dse.TensorMap:
 
 space = dse.Space(
     name="conv/triton",
-    problem=_gpu.PROBLEM,
     params=PARAMS,
     features=FEATURES,
     constraints=[*SUPPORT, *TUNING],
@@ -185,12 +184,7 @@ space = dse.Space(
         workspaces={"partials": dse.Workspace(f"splits * {WEIGHTS}", np.float32, when="split_waves")},
         reference_on_device=True,
     ),
-    arguments=_family.arrays,
-    reference=_reference.reference,
-    baseline=_baseline.pytorch,
     baseline_when=_baseline.WHEN,
-    shapes=_family.shapes,
-    flops=_family.FLOPS,
-    bytes=_family.BYTES,
+    **_gpu.OPERATION,
     examples=[_gpu.layer(64, 1, 56, 3), _gpu.layer(256, 1, 14, 3)],
 )

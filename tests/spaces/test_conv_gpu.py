@@ -47,6 +47,12 @@ DENSE = [
 ]
 
 
+def dense_problems(layers, traits):
+    """The data gradient has no stride."""
+    kept = (one for one in layers if traits["direction"] != "data_gradient" or one["stride_height"] == 1)
+    return [load("conv/cuda_dense").problem(sizes | traits) for sizes in kept]
+
+
 def narrow_layers(config):
     """Less than a tile; many tiles, with a part of one at each edge; and more padding than a filter needs."""
     taps, stride, group = config["filter_size"], config["stride"], config["group_width"]
@@ -157,9 +163,7 @@ def test_direct_kernels_are_right_in_the_emulator_and_compile_without_spills(nam
 def test_dense_kernels_are_right_in_the_emulator_and_compile_without_spills(traits, values, tmp_path):
     space = load("conv/cuda_dense")
     config = space.config(dict(zip(space.params, values, strict=True)))
-    problems = [space.problem(sizes | traits) for sizes in DENSE]
-    if traits["direction"] == "data_gradient":
-        problems = [p for p in problems if p["stride_height"] == 1]
+    problems = dense_problems(DENSE, traits)
     check_emulated(space, space.kernel_for(config, problems[0]), problems, 8, tmp_path)
 
 
@@ -258,7 +262,6 @@ def test_dense_kernels_are_right_on_a_gpu(direction):
         pytest.skip("needs a Hopper GPU")
     large = layer(37, 320, 328, 1, (19, 23), 3, padding=1)
     for dtype in space.traits["dtype"]:
-        problems = [space.problem(s | {"direction": direction, "dtype": dtype}) for s in [large, *DENSE]]
-        problems = [p for p in problems if direction != "data_gradient" or p["stride_height"] == 1]
+        problems = dense_problems([large, *DENSE], {"direction": direction, "dtype": dtype})
         trials |= {draw_kernel(backend, problems[0], rng): problems for _ in range(10)}
     assert list(faults_on_a_gpu(backend, trials)) == []

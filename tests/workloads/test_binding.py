@@ -104,7 +104,7 @@ def test_a_space_with_no_family_takes_the_entries_that_cover_its_sizes(read):
     weights, notes = bound(adjust([table, read(CONVOLUTION)]), space("mine", SIZES))
     assert weights == {"m=1,n=2,k=3": 1}
     assert (
-        "no size batch" in notes[0] and "1 conv problem" in notes[1] and "ignored dtype, layout" in notes[-1]
+        "no size batch" in notes[0] and "1 conv problem" in notes[1] and "ignored dtype, layout" in notes[3]
     )
 
 
